@@ -1,0 +1,143 @@
+"""What the recorder and the replayer must know about a GPU family: its interface, and no more."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import IntFlag
+from typing import Protocol, TypeAlias
+
+from attrs import frozen
+
+from gpureplay.device import Device, Pages
+from gpureplay.families.registers import WORD_MASK, RegisterMap
+
+
+class Permission(IntFlag):
+    """What the GPU may do with a page."""
+
+    READ = 1
+    WRITE = 2
+    EXECUTE = 4
+
+    @property
+    def letters(self) -> str:
+        return "".join(c if self & 1 << bit else "-" for bit, c in enumerate("rwx"))
+
+
+@frozen
+class Write:
+    """Write a constant to a register."""
+
+    register: int
+    value: int
+
+
+@frozen
+class Poll:
+    """Read a register until its masked bits hold `value`, which took `duration_ns` before."""
+
+    register: int
+    value: int
+    mask: int = WORD_MASK
+    duration_ns: int = 0
+
+
+Routine: TypeAlias = Sequence[Write | Poll]
+"""Register accesses that the replayer makes on its own account."""
+
+ReadMemory: TypeAlias = Callable[[int, int], bytes | None]
+"""Reads (address, size) from GPU virtual memory, or gives None where nothing is mapped."""
+
+
+@frozen
+class Interrupt:
+    name: str
+    status: int
+    """The register that a handler reads first."""
+    handler_registers: frozenset[int]
+    """The registers that a handler touches."""
+
+
+@frozen
+class Diagnosis:
+    """What the GPU's own status registers say went wrong."""
+
+    cause: str
+    address: int | None
+    registers: tuple[tuple[str, int], ...]
+
+
+class PageTable(Protocol):
+    @property
+    def root(self) -> int: ...
+
+    def map(self, address: int, pages: Pages, permission: Permission, attributes: int) -> None: ...
+
+    def unmap(self, address: int, count: int) -> None: ...
+
+    def release(self) -> None: ...
+
+
+class Auditor(Protocol):
+    """Follows a recording's register writes for the verifier. Raises `UnsafeWriteError`."""
+
+    def write(self, register: int, value: int) -> None: ...
+
+    def set_page_table(self, space: int) -> None: ...
+
+
+class UnsafeWriteError(Exception):
+    """A register write that no recording may make."""
+
+
+class Family(Protocol):
+    @property
+    def registers(self) -> RegisterMap: ...
+
+    @property
+    def interrupts(self) -> Sequence[Interrupt]:
+        """By line number, as in `Device.wait_for_interrupt`."""
+        ...
+
+    @property
+    def forwarding(self) -> Mapping[int, int]:
+        """For each register that may receive a value read earlier, where that value is read."""
+        ...
+
+    @property
+    def address_bits(self) -> int: ...
+
+    @property
+    def attribute_mask(self) -> int:
+        """The page-table entry bits that a mapping may choose, such as its cache policy."""
+        ...
+
+    def starts_job(self, register: int, value: int) -> bool: ...
+
+    def resets(self, register: int, value: int) -> bool: ...
+
+    def job_address(self, register: int, written: Mapping[int, int]) -> int:
+        """Where the job that a write to `register` starts lies, given the last values written."""
+        ...
+
+    def job_results(self, address: int, read: ReadMemory) -> Iterable[tuple[int, int]]:
+        """The (address, size) ranges where the GPU marks a job done; they must start as zeros."""
+        ...
+
+    def completion_interrupt(self, register: int, value: int) -> int | None:
+        """The line that announces the end of what this write sets going, if any."""
+        ...
+
+    def page_table_space(self, register: int) -> int | None:
+        """The address space whose page-table root this register holds, if it does."""
+        ...
+
+    def auditor(self) -> Auditor: ...
+
+    def page_table(self, device: Device) -> PageTable: ...
+
+    def point_at_page_table(self, space: int, root: int) -> Routine: ...
+
+    def flush_translations(self, space: int) -> Routine: ...
+
+    def reset(self, *, hard: bool) -> Routine: ...
+
+    def diagnose(self, read_register: Callable[[int], int]) -> Diagnosis | None: ...

@@ -1,0 +1,1 @@
+"""The interface of Arm Mali GPUs with a job manager (Midgard and Bifrost)."""

@@ -1,0 +1,81 @@
+"""The register values that would let a recording reach memory outside its own mappings."""
+
+from gpureplay.families.family import UnsafeWriteError
+from gpureplay.families.mali import registers as reg
+from gpureplay.families.mali.codes import AddressMode, GpuCommand, JobCommand, MmuCommand
+
+RESETS = (GpuCommand.SOFT_RESET, GpuCommand.HARD_RESET)
+
+# Sampling counters writes to memory, and protected mode changes who may read it.
+_SAFE_COMMANDS = set(GpuCommand) - {GpuCommand.COUNTERS_SAMPLE, GpuCommand.SET_PROTECTED_MODE}
+_SAFE_MODES = (AddressMode.AARCH64_4K, AddressMode.UNMAPPED)
+# The other bits change the depth of the walk, which would turn page tables into data pages.
+_SAFE_TRANSCFG_BITS = reg.ADDRESS_MODE.mask | sum(field.mask for field in reg.WALK_POLICY)
+_SPACE_REGISTERS = {
+    reg.space_register(space, name): (space, name)
+    for space in range(reg.ADDRESS_SPACES)
+    for name in ("TRANSCFG_LO", "TRANSCFG_HI", "COMMAND")
+}
+
+
+class MaliAuditor:
+    def __init__(self) -> None:
+        self._written: dict[int, int] = {}
+        self._with_table: set[int] = set()
+        self._translating: set[int] = set()
+
+    def set_page_table(self, space: int) -> None:
+        if space >= reg.ADDRESS_SPACES:
+            raise UnsafeWriteError(f"there is no address space {space}")
+        self._with_table.add(space)
+
+    def write(self, register: int, value: int) -> None:
+        self._written[register] = value
+        if register == reg.GPU_COMMAND:
+            self._command_gpu(value)
+        elif register in _SPACE_REGISTERS:
+            self._configure_space(*_SPACE_REGISTERS[register], value)
+        elif register in reg.SLOT_STARTED_BY and value != JobCommand.NOP:
+            self._start_job(reg.SLOT_STARTED_BY[register], value)
+
+    def _command_gpu(self, command: int) -> None:
+        if command not in _SAFE_COMMANDS:
+            raise UnsafeWriteError(f"GPU command {command:#x} is not allowed")
+        if command in RESETS:
+            self._written.clear()
+            self._with_table.clear()
+            self._translating.clear()
+
+    def _configure_space(self, space: int, name: str, value: int) -> None:
+        if name == "COMMAND":
+            self._command_space(space, value)
+        elif value & ~(_SAFE_TRANSCFG_BITS if name == "TRANSCFG_LO" else 0):
+            raise UnsafeWriteError("this would change how the GPU walks the page table")
+        elif name == "TRANSCFG_LO" and reg.ADDRESS_MODE.extract(value) not in _SAFE_MODES:
+            mode = reg.ADDRESS_MODE.describe(value)
+            raise UnsafeWriteError(f"address mode {mode} would bypass the replayer's page table")
+
+    def _command_space(self, space: int, command: int) -> None:
+        if command > max(MmuCommand):
+            raise UnsafeWriteError(f"MMU command {command:#x} is not allowed")
+        if command != MmuCommand.UPDATE:
+            return
+        config = self._written.get(reg.space_register(space, "TRANSCFG_LO"), 0)
+        if reg.ADDRESS_MODE.extract(config) == AddressMode.UNMAPPED:
+            self._translating.discard(space)
+        elif config and space in self._with_table:
+            self._translating.add(space)
+        else:
+            raise UnsafeWriteError(f"address space {space} has no page table and format yet")
+
+    def _start_job(self, slot: int, command: int) -> None:
+        if command != JobCommand.START:
+            raise UnsafeWriteError(f"job command {command:#x} is not allowed here")
+        config = self._written.get(reg.slot_register(slot, "CONFIG_NEXT"), 0)
+        space = reg.JOB_ADDRESS_SPACE.extract(config)
+        if space not in self._translating:
+            raise UnsafeWriteError(f"the job runs in address space {space}, which is not set up")
+        # Starting consumes the pointer: a second start must not inherit a checked one.
+        for half in ("HEAD_NEXT_LO", "HEAD_NEXT_HI"):
+            if self._written.pop(reg.slot_register(slot, half), None) is None:
+                raise UnsafeWriteError(f"the job starts without a write to JS{slot}_{half}")

@@ -1,0 +1,111 @@
+"""The `Family` of Mali GPUs."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from gpureplay.device import Device
+from gpureplay.families.family import Diagnosis, Interrupt, Poll, ReadMemory, Routine, Write
+from gpureplay.families.mali import page_table
+from gpureplay.families.mali import registers as reg
+from gpureplay.families.mali.audit import RESETS, MaliAuditor
+from gpureplay.families.mali.codes import GpuCommand, JobCommand, Line, MmuCommand
+from gpureplay.families.mali.diagnosis import diagnose
+from gpureplay.families.mali.registers import REGISTERS, slot_register, space_register
+from gpureplay.families.registers import WORD_MASK
+
+_RESULT_SIZE = 8
+_NEXT_JOB_OFFSET = 24
+_FLUSH_NS = 100_000
+_RESET_NS = 1_000_000
+
+_POWER_SWITCHES = {r.offset for r in REGISTERS.by_name.values() if "_PWRO" in r.name}
+_INTERRUPTING_COMMANDS = (*RESETS, GpuCommand.CLEAN_CACHES, GpuCommand.CLEAN_INVALIDATE_CACHES)
+_TABLE_SPACES = {
+    space_register(space, name): space
+    for space in range(reg.ADDRESS_SPACES)
+    for name in ("TRANSTAB_LO", "TRANSTAB_HI")
+}
+
+
+def _interrupt(line: Line, name: str) -> Interrupt:
+    prefix = f"{line.name}_IRQ_"
+    handler = frozenset(r.offset for r in REGISTERS.by_name.values() if r.name.startswith(prefix))
+    return Interrupt(name, REGISTERS.offset(f"{prefix}STATUS"), handler)
+
+
+class Mali:
+    registers = REGISTERS
+    interrupts = (
+        _interrupt(Line.GPU, "GPU"),
+        _interrupt(Line.JOB, "job"),
+        _interrupt(Line.MMU, "MMU"),
+    )
+    forwarding: Mapping[int, int] = {
+        slot_register(slot, "FLUSH_ID_NEXT"): REGISTERS.offset("LATEST_FLUSH")
+        for slot in range(reg.JOB_SLOTS)
+    }
+    address_bits = page_table.ADDRESS_BITS
+    attribute_mask = page_table.ATTRIBUTE_MASK
+
+    def starts_job(self, register: int, value: int) -> bool:
+        return register in reg.SLOT_STARTED_BY and value == JobCommand.START
+
+    def resets(self, register: int, value: int) -> bool:
+        return register == reg.GPU_COMMAND and value in RESETS
+
+    def job_address(self, register: int, written: Mapping[int, int]) -> int:
+        low = slot_register(reg.SLOT_STARTED_BY[register], "HEAD_NEXT_LO")
+        return written.get(low + 4, 0) << 32 | written.get(low, 0)
+
+    def job_results(self, address: int, read: ReadMemory) -> Iterator[tuple[int, int]]:
+        seen = set()
+        while address not in seen and (link := read(address + _NEXT_JOB_OFFSET, 8)) is not None:
+            seen.add(address)
+            yield address, _RESULT_SIZE
+            address = int.from_bytes(link, "little")
+
+    def completion_interrupt(self, register: int, value: int) -> int | None:
+        if self.starts_job(register, value):
+            return Line.JOB
+        if register == reg.GPU_COMMAND and value in _INTERRUPTING_COMMANDS:
+            return Line.GPU
+        return Line.GPU if register in _POWER_SWITCHES and value else None
+
+    def page_table_space(self, register: int) -> int | None:
+        return _TABLE_SPACES.get(register)
+
+    def auditor(self) -> MaliAuditor:
+        return MaliAuditor()
+
+    def page_table(self, device: Device) -> page_table.MaliPageTable:
+        return page_table.MaliPageTable(device)
+
+    def point_at_page_table(self, space: int, root: int) -> Routine:
+        return [
+            Write(space_register(space, "TRANSTAB_LO"), root & WORD_MASK),
+            Write(space_register(space, "TRANSTAB_HI"), root >> 32),
+        ]
+
+    def flush_translations(self, space: int) -> Routine:
+        idle = Poll(space_register(space, "STATUS"), 0, reg.MMU_BUSY.mask, _FLUSH_NS)
+        return [
+            Write(space_register(space, "LOCKADDR_LO"), page_table.ADDRESS_BITS - 1),
+            Write(space_register(space, "LOCKADDR_HI"), 0),
+            idle,
+            Write(space_register(space, "COMMAND"), MmuCommand.LOCK),
+            idle,
+            Write(space_register(space, "COMMAND"), MmuCommand.FLUSH_MEM),
+            idle,
+        ]
+
+    def reset(self, *, hard: bool) -> Routine:
+        done = reg.RESET_COMPLETED.mask
+        return [
+            *(Write(REGISTERS.offset(f"{line.name}_IRQ_MASK"), 0) for line in Line),
+            Write(REGISTERS.offset("GPU_IRQ_CLEAR"), done),
+            Write(reg.GPU_COMMAND, GpuCommand.HARD_RESET if hard else GpuCommand.SOFT_RESET),
+            Poll(REGISTERS.offset("GPU_IRQ_RAWSTAT"), done, done, _RESET_NS),
+            Write(REGISTERS.offset("GPU_IRQ_CLEAR"), WORD_MASK),
+        ]
+
+    def diagnose(self, read_register: Callable[[int], int]) -> Diagnosis | None:
+        return diagnose(read_register)

@@ -1,0 +1,110 @@
+"""TOML files that give an imported trace's buffers their names and shapes."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from gpureplay.errors import InputError
+from gpureplay.files import read_text
+from gpureplay.recording.model import DTYPES, Buffer, Role
+from gpureplay.text import suggest
+
+_SHIPPED = Path(__file__).parent / "layouts"
+_TOP_KEYS = {"description": str, "setup_jobs": int, "content_sha256": str, "buffers": dict}
+_BUFFER_KEYS = {"name": str, "role": str, "dtype": str, "shape": list, "optional": bool}
+_KIND_NAMES = {str: "text", int: "a whole number", dict: "a table", list: "a list", bool: "boolean"}
+
+
+@frozen
+class Layout:
+    source: str = ""
+    description: str = ""
+    setup_jobs: int = 0
+    content_sha256: str = ""
+    entries: Mapping[int, Mapping[str, Any]] = field(factory=dict)
+
+    def buffers(self, ranges: Sequence[tuple[int, int]], empty_dump: int) -> tuple[Buffer, ...]:
+        """Describe each (address, size): the last is the output, the one before it the input."""
+        last = len(ranges) - 1
+        if extra := [index for index in self.entries if index > last]:
+            raise InputError(f"{self.source}: there is no buf{extra[0]}; the last is buf{last}")
+        roles = {last - 1: Role.INPUT, last: Role.OUTPUT}
+        names = {f"buf{index}" for index in range(len(ranges))}
+        buffers = []
+        for index, (address, size) in enumerate(ranges):
+            plain = Buffer(f"buf{index}", roles.get(index, Role.WEIGHT), address, size)
+            buffer = self._describe(plain, self.entries.get(index), empty_dump)
+            if buffer.name != plain.name and buffer.name in names:
+                raise InputError(f"{self.source}: two buffers are called '{buffer.name}'")
+            names.add(buffer.name)
+            buffers.append(buffer)
+        return tuple(buffers)
+
+    def _describe(self, plain: Buffer, entry: Mapping[str, Any] | None, empty_dump: int) -> Buffer:
+        if entry is None:
+            return plain
+        buffer = evolve(
+            plain,
+            name=entry.get("name", plain.name),
+            role=Role(entry.get("role", plain.role)),
+            dtype=entry.get("dtype", plain.dtype),
+            shape=tuple(entry["shape"]) if "shape" in entry else None,
+            alias=plain.name,
+            default=empty_dump if entry.get("optional") else None,
+        )
+        if buffer.tensor_size > buffer.size:
+            raise InputError(
+                f"{self.source}: {buffer.type_text} takes {buffer.tensor_size:,} bytes, "
+                f"but {plain.name} has {buffer.size:,}"
+            )
+        return buffer
+
+
+def read_layout(path: Path) -> Layout:
+    try:
+        document = _checked(tomllib.loads(read_text(path)), _TOP_KEYS, "the file")
+        entries = dict(_entry(*item) for item in document.pop("buffers", {}).items())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from error
+    return Layout(source=str(path), entries=entries, **document)
+
+
+def shipped_layout(content_sha256: str) -> Layout:
+    """Our own layout for one of the public recordings, or else a blank one."""
+    for path in sorted(_SHIPPED.glob("*.toml")):
+        if content_sha256 in read_text(path):
+            return read_layout(path)
+    return Layout()
+
+
+def _entry(key: str, table: Any) -> tuple[int, dict[str, Any]]:
+    match = re.fullmatch(r"buf(\d+)", key, re.IGNORECASE | re.ASCII)
+    if match is None or not isinstance(table, dict):
+        raise ValueError(f"[buffers] takes entries like buf1 = {{ name = ... }}, not '{key}'")
+    entry = _checked(table, _BUFFER_KEYS, key)
+    for setting, choices in (("role", list(Role)), ("dtype", DTYPES)):
+        if setting in entry:
+            value = entry[setting] = entry[setting].strip().lower()
+            if value not in choices:
+                raise ValueError(f"{key} has the {setting} '{value}'; {suggest(value, choices)}")
+    if not all(type(n) is int and n > 0 for n in entry.get("shape", [])):
+        raise ValueError(f"the shape of {key} must be a list of positive whole numbers")
+    if entry.get("name") == "":
+        raise ValueError(f"{key} has an empty name")
+    return int(match[1]), entry
+
+
+def _checked(table: Mapping[str, Any], kinds: Mapping[str, type], owner: str) -> dict[str, Any]:
+    checked = {}
+    for written, value in table.items():
+        key = written.lower().replace("-", "_")
+        if key not in kinds:
+            raise ValueError(f"{owner} has the unknown key '{written}'; {suggest(key, kinds)}")
+        if type(value) is not kinds[key]:
+            raise ValueError(f"'{written}' in {owner} must be {_KIND_NAMES[kinds[key]]}")
+        checked[key] = value
+    return checked

@@ -1,0 +1,1 @@
+"""Turns what a driver did to a GPU into a recording."""

@@ -1,0 +1,1 @@
+"""Actions, the `Recording` that holds them, and the `.grp` file."""

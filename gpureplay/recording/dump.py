@@ -1,0 +1,66 @@
+"""A piece of recorded memory, kept without its zero pages."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE, Bytes
+
+
+class Dump:
+    """`size` bytes, all zero outside `extents`. `load` gives the extents' bytes, back to back."""
+
+    def __init__(
+        self, size: int, extents: tuple[tuple[int, int], ...], load: Callable[[], Bytes]
+    ) -> None:
+        self.size = size
+        self.extents = extents
+        self.load = load
+
+    @classmethod
+    def of(cls, data: Bytes) -> "Dump":
+        raw = np.frombuffer(data, np.uint8)
+        extents: list[tuple[int, int]] = []
+        for offset in range(0, len(raw), PAGE_SIZE):
+            page = raw[offset : offset + PAGE_SIZE]
+            if not page.any():
+                continue
+            start = extents.pop()[0] if extents and sum(extents[-1]) == offset else offset
+            extents.append((start, offset + len(page) - start))
+        stored = b"".join(raw[start : start + size].tobytes() for start, size in extents)
+        return cls(len(raw), tuple(extents), lambda: stored)
+
+    @property
+    def stored_size(self) -> int:
+        return sum(size for _, size in self.extents)
+
+    def pieces(self) -> Iterator[tuple[int, memoryview]]:
+        """The offset and the bytes of each extent."""
+        stored = memoryview(self.load()) if self.extents else memoryview(b"")
+        for offset, size in self.extents:
+            yield offset, stored[:size]
+            stored = stored[size:]
+
+    def gaps(self) -> Iterator[tuple[int, int]]:
+        """The offset and the size of each run of zero pages."""
+        end = 0
+        for offset, size in (*self.extents, (self.size, 0)):
+            if offset > end:
+                yield end, offset - end
+            end = offset + size
+
+    def __bytes__(self) -> bytes:
+        whole = bytearray(self.size)
+        for offset, piece in self.pieces():
+            whole[offset : offset + len(piece)] = piece
+        return bytes(whole)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Dump)
+            and (self.size, self.extents) == (other.size, other.extents)
+            and self.load() == other.load()
+        )
+
+    def __repr__(self) -> str:
+        return f"<Dump of {self.size} bytes, {self.stored_size} stored>"

@@ -1,0 +1,167 @@
+"""Reads and writes `.grp` files. docs/grp-format.md describes the layout."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+import zstandard
+from attrs import astuple, fields
+
+from gpureplay.errors import RecordingError
+from gpureplay.families.family import Permission
+from gpureplay.files import PathLike, write_atomically
+from gpureplay.recording import actions as act
+from gpureplay.recording.manifest import decode_manifest, encode_manifest
+from gpureplay.recording.model import Recording
+from gpureplay.text import format_size
+
+MAGIC = b"\x89GRP\r\n\x1a\n"
+VERSION = 1
+
+MAX_ACTIONS = 4_000_000
+MAX_MANIFEST_SIZE = 64 << 20
+MAX_DUMPS_SIZE = 2 << 30
+
+_PREFIX = struct.Struct("<8sI")
+_HEADER = struct.Struct("<8sI3Q")
+_RECORD = struct.Struct("<5Q")
+_DIGEST_SIZE = 32
+_SMALL_SECTION = 4 << 20
+
+# A file stores an action's place in this list, so it may only grow at its end.
+_KINDS: tuple[type[act.Action], ...] = (
+    act.Write,
+    act.WriteSaved,
+    act.Check,
+    act.Save,
+    act.Poll,
+    act.WaitInterrupt,
+    act.Map,
+    act.Unmap,
+    act.Upload,
+    act.SetPageTable,
+    act.CopyIn,
+    act.CopyOut,
+)
+
+
+def save(recording: Recording, path: PathLike) -> None:
+    """Write a `.grp` file. An existing file is replaced only by a complete one."""
+    data = encode(recording)
+    with write_atomically(Path(path)) as file:
+        file.write(data)
+
+
+def encode(recording: Recording) -> bytes:
+    sections = [
+        _compress(encode_manifest(recording)),
+        _compress(b"".join(map(cache(_encode_action), recording.actions))),
+        _compress(b"".join(dump.load() for dump in recording.dumps)),
+    ]
+    content = _HEADER.pack(MAGIC, VERSION, *map(len, sections)) + b"".join(sections)
+    return content + hashlib.sha256(content).digest()
+
+
+def decode(data: bytes) -> Recording:
+    """Parse a `.grp` file. Its dumps stay packed until one is read."""
+    manifest, actions, packed_dumps = _sections(data)
+    records = _decompress(actions, "actions", MAX_ACTIONS * _RECORD.size)
+    if len(records) % _RECORD.size:
+        raise RecordingError("its actions end in the middle of one")
+    dumps = _PackedDumps(packed_dumps)
+    recording = decode_manifest(
+        _decompress(manifest, "manifest", MAX_MANIFEST_SIZE),
+        tuple(map(cache(_decode_action), _RECORD.iter_unpack(records))),
+        dumps.read,
+    )
+    stored = sum(dump.stored_size for dump in recording.dumps)
+    if stored != _unpacked_size(packed_dumps, "dumps", MAX_DUMPS_SIZE):
+        raise RecordingError("its dumps do not have the size that its manifest gives")
+    return recording
+
+
+class _PackedDumps:
+    def __init__(self, packed: memoryview) -> None:
+        self._packed = packed
+
+    def read(self, offset: int, size: int) -> memoryview:
+        return self._unpacked[offset : offset + size]
+
+    @cached_property
+    def _unpacked(self) -> memoryview:
+        return memoryview(_decompress(self._packed, "dumps", MAX_DUMPS_SIZE))
+
+
+def _sections(data: bytes) -> Iterator[memoryview]:
+    if not data:
+        raise RecordingError("the file is empty")
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        raise RecordingError("it is not a .grp recording")
+    if len(data) < _HEADER.size:
+        raise RecordingError("it is truncated, inside its header; copy or make it again")
+    version = _PREFIX.unpack_from(data)[1]
+    if version > VERSION:
+        raise RecordingError(
+            f"it has format version {version}, newer than the {VERSION} that this gpureplay "
+            "reads; upgrade gpureplay"
+        )
+    sizes = _HEADER.unpack_from(data)[2:]
+    expected = _HEADER.size + sum(sizes) + _DIGEST_SIZE
+    if len(data) < expected:
+        raise RecordingError(
+            f"it is truncated: {len(data):,} of {expected:,} bytes; copy or make it again"
+        )
+    content = memoryview(data)[:-_DIGEST_SIZE]
+    if len(data) > expected or hashlib.sha256(content).digest() != data[-_DIGEST_SIZE:]:
+        raise RecordingError(
+            "its checksum does not match, so it was altered or damaged; copy or make it again"
+        )
+    if version < 1:
+        raise RecordingError(f"there is no format version {version}")
+    offset = _HEADER.size
+    for size in sizes:
+        yield content[offset : offset + size]
+        offset += size
+
+
+def _compress(data: bytes) -> bytes:
+    level = 19 if len(data) <= _SMALL_SECTION else 3
+    return zstandard.ZstdCompressor(level=level).compress(data)
+
+
+def _unpacked_size(packed: memoryview, what: str, limit: int) -> int:
+    try:
+        size = zstandard.frame_content_size(packed)
+    except zstandard.ZstdError as error:
+        raise RecordingError(f"its {what} section is not valid zstd") from error
+    if not 0 <= size <= limit:
+        raise RecordingError(f"its {what} section may unpack to more than {format_size(limit)}")
+    return size
+
+
+def _decompress(packed: memoryview, what: str, limit: int) -> bytes:
+    _unpacked_size(packed, what, limit)
+    try:
+        return zstandard.ZstdDecompressor().decompress(packed)
+    except zstandard.ZstdError as error:
+        raise RecordingError(f"the recording's {what} section is not valid zstd") from error
+
+
+def _encode_action(action: act.Action) -> bytes:
+    operands = (*astuple(action), 0, 0, 0)[:4]
+    return _RECORD.pack(_KINDS.index(type(action)), *operands)
+
+
+def _decode_action(record: tuple[int, ...]) -> act.Action:
+    code, *operands = record
+    if code >= len(_KINDS):
+        raise RecordingError(f"it holds an unknown kind of action, {code}")
+    kind = _KINDS[code]
+    if kind is act.Map:
+        address, size, permission, attributes = operands
+        if permission > sum(Permission):
+            raise RecordingError(f"a mapping has the unknown permission {permission:#x}")
+        return act.Map(address, size, Permission(permission), attributes)
+    return kind(*operands[: len(fields(kind))])  # type: ignore[arg-type]

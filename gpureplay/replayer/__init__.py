@@ -1,0 +1,1 @@
+"""Verifies a recording, and plays it on a `Device`."""

@@ -1,0 +1,95 @@
+"""What a replay reports: an event for each step, divergences, and a result."""
+
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from typing import Literal
+
+from attrs import frozen
+
+from gpureplay.errors import GpuReplayError
+from gpureplay.families.family import Diagnosis
+from gpureplay.recording.model import Recording
+from gpureplay.replayer.arrays import Array
+from gpureplay.text import count
+
+
+class Event(Enum):
+    """What one `Replayer.step` did."""
+
+    WAITING = auto()
+    """The step's budget ran out inside a wait, which the next step continues."""
+    ACTION_DONE = auto()
+    DIVERGED = auto()
+    GPU_RESET = auto()
+    MEMORY_RESTORED = auto()
+    """The next attempt begins, at action 0."""
+    FINISHED = auto()
+    GAVE_UP = auto()
+
+
+@frozen
+class Divergence:
+    """A point where the GPU did not behave as recorded."""
+
+    action: int
+    job: int | None
+    attempt: int
+    subject: str
+    """The register or interrupt that the action watched."""
+    expected: str
+    actual: str
+    value: int | None
+    """What the register held, if the action read one."""
+    diagnosis: Diagnosis | None
+
+    @property
+    def message(self) -> str:
+        place = f"action {self.action}"
+        if self.job is not None:
+            place = f"job {self.job}, {place}"
+        seen = f"{self.subject}: expected {self.expected}, got {self.actual}"
+        return f"{place}: {self.diagnosis.cause}; {seen}" if self.diagnosis else f"{place}: {seen}"
+
+
+class DivergedError(GpuReplayError):
+    """Every attempt diverged, so there is no output to trust."""
+
+    def __init__(self, divergences: tuple[Divergence, ...]) -> None:
+        super().__init__(divergences)
+        self.divergences = divergences
+
+    def __str__(self) -> str:
+        last = self.divergences[-1]
+        return f"gave up after {count(last.attempt, 'attempt')}; diverged at {last.message}"
+
+
+class Result(Mapping[str, Array]):
+    """A run's outputs by buffer name, and how the run went."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        outputs: Mapping[str, Array],
+        divergences: tuple[Divergence, ...],
+        attempts: int,
+    ) -> None:
+        self._outputs = outputs
+        self._names = {buffer.alias: buffer.name for buffer in recording.buffers}
+        self.divergences = divergences
+        self.attempts = attempts
+
+    @property
+    def status(self) -> Literal["ok", "recovered"]:
+        return "recovered" if self.divergences else "ok"
+
+    def __getitem__(self, name: str) -> Array:
+        return self._outputs[self._names.get(name, name)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outputs)
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.status}: {', '.join(self)}>"

@@ -1,0 +1,150 @@
+"""Carries out single actions on a device, and notices when it answers differently."""
+
+from collections.abc import Mapping
+from typing import assert_never
+
+from gpureplay.device import Device
+from gpureplay.families.family import Routine
+from gpureplay.recording import actions as act
+from gpureplay.recording.describe import expectation
+from gpureplay.recording.model import Buffer, Recording
+from gpureplay.replayer.memory import GpuMemory
+from gpureplay.text import format_duration
+
+TIMEOUT_FACTOR = 10
+TIMEOUT_SLACK_NS = 5_000_000
+_POLL_INTERVAL_NS = 500
+
+
+def timeout_for(duration_ns: int) -> int:
+    return TIMEOUT_FACTOR * duration_ns + TIMEOUT_SLACK_NS
+
+
+class MismatchError(Exception):
+    def __init__(self, subject: str, expected: str, actual: str, value: int | None = None) -> None:
+        super().__init__(subject, expected, actual, value)
+        self.subject, self.expected, self.actual, self.value = subject, expected, actual, value
+
+
+class Executor:
+    def __init__(self, recording: Recording, device: Device) -> None:
+        self._recording = recording
+        self._family = recording.chip.family
+        self._device = device
+        self._saved: dict[int, int] = {}
+        self._spaces: set[int] = set()
+        self._wait_began: int | None = None
+        self.memory = GpuMemory(device, self._family)
+        self.supplied: Mapping[str, memoryview] = {}
+        self.copied_out: dict[str, bytes] = {}
+
+    def perform(self, action: act.Action, budget_ns: int | None = None) -> bool:
+        """Return False if a wait outlasts the budget; the same call then continues it."""
+        match action:
+            case act.Write(register, value):
+                self._device.write_register(register, value)
+            case act.Check(register, value, mask):
+                actual = self._device.read_register(register)
+                if actual & mask != value:
+                    raise self._wrong_read(action, actual)
+            case act.Save(register):
+                self._saved[register] = self._device.read_register(register)
+            case act.WriteSaved(register, source):
+                self._device.write_register(register, self._saved[source])
+            case act.Poll() | act.WaitInterrupt():
+                return self._wait(action, budget_ns)
+            case act.Map(address, size, permission, attributes):
+                self.memory.map(address, size, permission, attributes)
+                self._flush_translations()
+            case act.Unmap(address):
+                self.memory.hide(address)
+                self._flush_translations()
+                self.memory.free(address)
+            case act.Upload(address, dump):
+                self.memory.upload(address, self._recording.dumps[dump])
+            case act.SetPageTable(space):
+                self._run(self._family.point_at_page_table(space, self.memory.root))
+                self._spaces.add(space)
+            case act.CopyIn(index):
+                self._copy_in(self._recording.buffers[index])
+            case act.CopyOut(index):
+                buffer = self._recording.buffers[index]
+                self.copied_out[buffer.name] = self.memory.read(buffer.address, buffer.size)
+            case _:
+                assert_never(action)
+        return True
+
+    def reset_gpu(self, *, hard: bool) -> None:
+        self._wait_began = None
+        self._spaces.clear()
+        self._run(self._family.reset(hard=hard))
+
+    def restore_memory(self) -> None:
+        """Return to before the setup phase, whose actions then rebuild every byte."""
+        self.memory.release()
+        self.memory = GpuMemory(self._device, self._family)
+
+    def _run(self, routine: Routine) -> None:
+        for action in routine:
+            self.perform(action)
+
+    def _flush_translations(self) -> None:
+        for space in sorted(self._spaces):
+            self._run(self._family.flush_translations(space))
+
+    def _copy_in(self, buffer: Buffer) -> None:
+        filled = 0
+        if buffer.name in self.supplied:
+            self.memory.write(buffer.address, self.supplied[buffer.name])
+            filled = len(self.supplied[buffer.name])
+        elif buffer.default is not None:
+            self.memory.upload(buffer.address, self._recording.dumps[buffer.default])
+            filled = self._recording.dumps[buffer.default].size
+        self.memory.clear(buffer.address + filled, buffer.size - filled)
+
+    def _wait(self, action: act.Poll | act.WaitInterrupt, budget_ns: int | None) -> bool:
+        now = self._device.now_ns()
+        began = now if self._wait_began is None else self._wait_began
+        deadline = began + timeout_for(action.duration_ns)
+        pause = deadline if budget_ns is None else min(deadline, now + budget_ns)
+        self._wait_began = None
+        if isinstance(action, act.Poll):
+            done = self._poll(action, began, pause, deadline)
+        else:
+            done = self._await_interrupt(action, pause, deadline)
+        if not done:
+            self._wait_began = began
+        return done
+
+    def _poll(self, action: act.Poll, began: int, pause: int, deadline: int) -> bool:
+        while (actual := self._device.read_register(action.register)) & action.mask != action.value:
+            now = self._device.now_ns()
+            if now >= deadline:
+                raise self._wrong_read(action, actual, f" for {format_duration(deadline - began)}")
+            self._device.sleep(max(_POLL_INTERVAL_NS, (now - began) // 8))
+            if pause < deadline and self._device.now_ns() >= pause:
+                return False
+        return True
+
+    def _await_interrupt(self, action: act.WaitInterrupt, pause: int, deadline: int) -> bool:
+        lines = self._device.wait_for_interrupt(max(0, pause - self._device.now_ns()))
+        if lines == 1 << action.line:
+            return True
+        if not lines and self._device.now_ns() < deadline:
+            return False
+        interrupts = self._family.interrupts
+        raised = [interrupt.name for n, interrupt in enumerate(interrupts) if lines & 1 << n]
+        timeout = format_duration(timeout_for(action.duration_ns))
+        actual = " and ".join(raised) if raised else f"none within {timeout}"
+        raise MismatchError("interrupt", interrupts[action.line].name, actual)
+
+    def _wrong_read(self, read: act.Check | act.Poll, actual: int, note: str = "") -> MismatchError:
+        register = self._family.registers.by_offset[read.register]
+
+        def annotate(text: str, value: int) -> str:
+            meaning = register.explain(value)
+            return f"{text} ({meaning})" if meaning else text
+
+        expected = annotate(expectation(read.value, read.mask), read.value)
+        found = annotate(f"{actual:#x}", actual) + note
+        return MismatchError(register.name, expected, found, actual)

@@ -1,0 +1,73 @@
+"""GPU virtual memory, on physical pages that the replayer picks."""
+
+from attrs import frozen
+
+from gpureplay.device import PAGE_SIZE, Bytes, Device, Pages, read_pages, write_pages
+from gpureplay.families.family import Family, Permission
+from gpureplay.recording.dump import Dump
+from gpureplay.replayer.ranges import Ranges
+
+_ZEROS = memoryview(bytes(1 << 20))
+
+
+@frozen(eq=False)
+class Mapping:
+    address: int
+    size: int
+    permission: Permission
+    pages: Pages
+
+
+class GpuMemory:
+    def __init__(self, device: Device, family: Family) -> None:
+        self._device = device
+        self._page_table = family.page_table(device)
+        self.mappings: Ranges[Mapping] = Ranges()
+
+    @property
+    def root(self) -> int:
+        return self._page_table.root
+
+    def map(self, address: int, size: int, permission: Permission, attributes: int) -> None:
+        pages = self._device.allocate_pages(size // PAGE_SIZE)
+        self.mappings.add(Mapping(address, size, permission, pages))
+        self._page_table.map(address, pages, permission, attributes)
+
+    def hide(self, address: int) -> None:
+        """Take a mapping out of the page table. It may be freed once the GPU has forgotten it."""
+        self._page_table.unmap(address, len(self._mapping(address, 1).pages))
+
+    def free(self, address: int) -> None:
+        mapping = self._mapping(address, 1)
+        self.mappings.remove(mapping)
+        self._device.free_pages(mapping.pages)
+
+    def release(self) -> None:
+        """Give back every page. The GPU must have been reset."""
+        for mapping in self.mappings:
+            self.free(mapping.address)
+        self._page_table.release()
+
+    def read(self, address: int, size: int) -> bytes:
+        mapping = self._mapping(address, size)
+        return read_pages(self._device, mapping.pages, address - mapping.address, size)
+
+    def write(self, address: int, data: Bytes) -> None:
+        mapping = self._mapping(address, len(data))
+        write_pages(self._device, mapping.pages, address - mapping.address, data)
+
+    def clear(self, address: int, size: int) -> None:
+        for offset in range(0, size, len(_ZEROS)):
+            self.write(address + offset, _ZEROS[: size - offset])
+
+    def upload(self, address: int, dump: Dump) -> None:
+        for offset, piece in dump.pieces():
+            self.write(address + offset, piece)
+        for offset, size in dump.gaps():
+            self.clear(address + offset, size)
+
+    def _mapping(self, address: int, size: int) -> Mapping:
+        mapping = self.mappings.containing(address, size)
+        if mapping is None:
+            raise LookupError(f"{size} bytes at {address:#x} are not mapped")
+        return mapping

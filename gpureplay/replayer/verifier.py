@@ -1,0 +1,213 @@
+"""Static checks that a recording must pass before it touches a device."""
+
+from collections import Counter
+from collections.abc import Sized
+from typing import assert_never
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay.errors import RecordingError
+from gpureplay.families.family import Permission, UnsafeWriteError
+from gpureplay.families.registers import WORD_MASK, Access
+from gpureplay.recording import actions as act
+from gpureplay.recording.model import Phase, Recording, Role
+from gpureplay.replayer.ranges import Ranges
+from gpureplay.text import format_duration, format_size
+
+MAX_MEMORY = 2 << 30
+MAX_MAPPINGS = 16_384
+MAX_WAIT_NS = 60 * 10**9
+
+
+def verify(recording: Recording, *, max_memory: int = MAX_MEMORY) -> int:
+    """Return the most bytes that the recording maps at once, or raise `RecordingError`."""
+    _check_tables(recording)
+    walk = _Walk(recording, max_memory)
+    for index, action in enumerate(recording.actions):
+        try:
+            walk.visit(index, action)
+        except (_RuleError, UnsafeWriteError) as error:
+            raise RecordingError(f"action {index} is unsafe: {error}") from None
+    walk.finish()
+    return walk.peak_mapped
+
+
+class _RuleError(Exception):
+    pass
+
+
+def _check_tables(recording: Recording) -> None:
+    if not 0 <= recording.setup_start <= recording.run_start <= len(recording.actions):
+        raise RecordingError("its phases are out of order")
+    names = Counter(name for b in recording.buffers for name in {b.name, b.alias or b.name})
+    for buffer in recording.buffers:
+        label = f"buffer '{buffer.name}'"
+        if not buffer.name or names[buffer.name] > 1 or names[buffer.alias or ""] > 1:
+            raise RecordingError(f"{label} needs a name of its own")
+        if buffer.tensor_size > buffer.size or 0 in (buffer.shape or ()):
+            raise RecordingError(f"{label}, {buffer.type_text}, does not fit {buffer.size:,} bytes")
+        if buffer.default is not None and (
+            buffer.default >= len(recording.dumps)
+            or recording.dumps[buffer.default].size > buffer.size
+        ):
+            raise RecordingError(f"{label} has no default that fits it")
+    end = recording.setup_start
+    for number, job in enumerate(recording.jobs):
+        if not end <= job.start < job.end <= len(recording.actions):
+            raise RecordingError(f"job {number} does not lie between its neighbours")
+        end = job.end
+
+
+def _check_index(index: int, table: Sized, what: str) -> None:
+    if index >= len(table):
+        raise _RuleError(f"there is no {what} {index}")
+
+
+def _check_wait(duration_ns: int) -> None:
+    if duration_ns > MAX_WAIT_NS:
+        took, limit = format_duration(duration_ns), format_duration(MAX_WAIT_NS)
+        raise _RuleError(f"it waits for {took}, and the limit is {limit}")
+
+
+class _Walk:
+    """Follows the mappings and register values from action to action."""
+
+    def __init__(self, recording: Recording, max_memory: int) -> None:
+        self._recording = recording
+        self._family = recording.chip.family
+        self._max_memory = max_memory
+        self._auditor = self._family.auditor()
+        self._mappings: Ranges[act.Map] = Ranges()
+        self._mapped = 0
+        self._written: dict[int, int] = {}
+        self._saved: set[int] = set()
+        self._jobs: list[tuple[int, int]] = []
+        self._copied: set[int] = set()
+        self._before_run: list[act.Map] | None = None
+        self._phase = Phase.INIT
+        self.peak_mapped = 0
+
+    def visit(self, index: int, action: act.Action) -> None:
+        self._phase = self._recording.phase_at(index)
+        if index == self._recording.run_start:
+            self._before_run = list(self._mappings)
+        match action:
+            case act.Write(register, value):
+                self._write(index, register, value)
+            case act.WriteSaved(register, source):
+                self._write_saved(register, source)
+            case act.Check(register, value, mask):
+                self._read(register, value, mask)
+            case act.Poll(register, value, mask, duration_ns):
+                self._read(register, value, mask)
+                _check_wait(duration_ns)
+            case act.Save(register):
+                self._read(register, 0, 0)
+                self._saved.add(register)
+            case act.WaitInterrupt(line, duration_ns):
+                _check_index(line, self._family.interrupts, "interrupt line")
+                _check_wait(duration_ns)
+            case act.Map():
+                self._map(action)
+            case act.Unmap(address):
+                self._unmap(address)
+            case act.Upload(address, dump):
+                _check_index(dump, self._recording.dumps, "dump")
+                self._check_mapped("the upload", address, self._recording.dumps[dump].size)
+            case act.SetPageTable(space):
+                self._auditor.set_page_table(space)
+            case act.CopyIn(buffer) | act.CopyOut(buffer):
+                self._copy(buffer, inward=isinstance(action, act.CopyIn))
+            case _:
+                assert_never(action)
+
+    def finish(self) -> None:
+        if self._jobs != [(job.start, job.address) for job in self._recording.jobs]:
+            raise RecordingError("its list of jobs does not match the jobs that its actions start")
+        if self._before_run is not None and self._before_run != list(self._mappings):
+            raise RecordingError("its run phase leaves the mappings changed, so it cannot repeat")
+        for index, buffer in enumerate(self._recording.buffers):
+            if index not in self._copied:
+                raise RecordingError(f"buffer '{buffer.name}' is never copied")
+
+    def _register(self, offset: int, forbidden: Access) -> None:
+        register = self._family.registers.by_offset.get(offset)
+        if register is None:
+            raise _RuleError(f"{offset:#x} is not a known register")
+        if register.access is forbidden:
+            raise _RuleError(f"{register.name} is {forbidden.value}")
+        if register.physical:
+            raise _RuleError(f"{register.name} holds a physical address, the replayer's own")
+
+    def _read(self, register: int, value: int, mask: int) -> None:
+        self._register(register, forbidden=Access.WRITE_ONLY)
+        if mask > WORD_MASK or value & ~mask:
+            raise _RuleError(f"no read can give {value:#x} under the mask {mask:#x}")
+
+    def _write(self, index: int, register: int, value: int) -> None:
+        self._register(register, forbidden=Access.READ_ONLY)
+        if value > WORD_MASK:
+            raise _RuleError(f"{value:#x} does not fit a register")
+        if self._family.resets(register, value) and self._phase is not Phase.INIT:
+            raise _RuleError("only the init phase may reset the GPU")
+        self._auditor.write(register, value)
+        self._written[register] = value
+        if self._family.starts_job(register, value):
+            address = self._family.job_address(register, self._written)
+            self._check_mapped("the job's descriptor", address, 1)
+            self._jobs.append((index, address))
+
+    def _write_saved(self, register: int, source: int) -> None:
+        name = self._family.registers.name
+        if self._family.forwarding.get(register) != source:
+            raise _RuleError(f"a value read from {name(source)} may not go to {name(register)}")
+        if source not in self._saved:
+            raise _RuleError(f"{name(source)} has not been read yet")
+
+    def _map(self, mapping: act.Map) -> None:
+        address, size = mapping.address, mapping.size
+        if self._phase is Phase.INIT:
+            raise _RuleError("the init phase may not map memory")
+        if not size or (address | size) % PAGE_SIZE:
+            raise _RuleError(f"{size:#x} bytes at {address:#x} are not whole pages")
+        if address + size > 1 << self._family.address_bits:
+            raise _RuleError(f"the mapping at {address:#x} ends outside the address space")
+        if mapping.attributes & ~self._family.attribute_mask:
+            raise _RuleError(f"the page attributes {mapping.attributes:#x} are not allowed")
+        if Permission.READ not in mapping.permission:
+            raise _RuleError("the GPU cannot map a page that it may not read")
+        if other := self._mappings.overlapping(address, size):
+            raise _RuleError(f"the mapping at {address:#x} overlaps that at {other.address:#x}")
+        if len(self._mappings) == MAX_MAPPINGS:
+            raise _RuleError(f"it exceeds the limit of {MAX_MAPPINGS:,} mappings")
+        self._mappings.add(mapping)
+        self._mapped += size
+        self.peak_mapped = max(self.peak_mapped, self._mapped)
+        if self._mapped > self._max_memory:
+            mapped, limit = format_size(self._mapped), format_size(self._max_memory)
+            raise _RuleError(f"it brings the mapped memory to {mapped}, over the limit of {limit}")
+
+    def _unmap(self, address: int) -> None:
+        mapping = self._mappings.containing(address)
+        if mapping is None or mapping.address != address:
+            raise _RuleError(f"no mapping starts at {address:#x}")
+        self._mappings.remove(mapping)
+        self._mapped -= mapping.size
+
+    def _copy(self, index: int, *, inward: bool) -> None:
+        _check_index(index, self._recording.buffers, "buffer")
+        buffer = self._recording.buffers[index]
+        label = f"{buffer.role} '{buffer.name}'"
+        if inward:
+            phases = {Role.INPUT: [Phase.RUN], Role.STATE: [Phase.SETUP], Role.OUTPUT: []}
+            allowed = self._phase in phases.get(buffer.role, list(Phase))
+        else:
+            allowed = self._phase is Phase.RUN and buffer.role in (Role.OUTPUT, Role.STATE)
+        if not allowed:
+            way = "in" if inward else "out"
+            raise _RuleError(f"{label} cannot be copied {way} in the {self._phase} phase")
+        self._check_mapped(label, buffer.address, buffer.size)
+        self._copied.add(index)
+
+    def _check_mapped(self, what: str, address: int, size: int) -> None:
+        if self._mappings.containing(address, size) is None:
+            raise _RuleError(f"{what} at {address:#x} does not lie inside a mapping")
