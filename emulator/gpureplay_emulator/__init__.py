@@ -1,0 +1,9 @@
+"""Emulated GPUs behind gpureplay's `Device` protocol.
+
+The names in `__all__` are the public interface; the modules behind them may change.
+"""
+
+from gpureplay_emulator.devices import create_device
+from gpureplay_emulator.harness.replay import EmulatedReplayer
+
+__all__ = ["EmulatedReplayer", "create_device"]

@@ -1,0 +1,1 @@
+"""Faults that act on the emulated hardware, and show only as real ones would."""

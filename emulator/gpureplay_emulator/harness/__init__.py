@@ -1,0 +1,1 @@
+"""Joins the record and replay core to an emulated device."""

@@ -1,0 +1,1 @@
+"""An emulated Mali GPU: a class for each hardware block."""

@@ -1,0 +1,78 @@
+"""One of the MMU's address spaces: its registers, its TLB and its faults."""
+
+from functools import cached_property
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay.families.mali import page_table
+from gpureplay.families.mali import registers as reg
+from gpureplay.families.mali.codes import AccessType, AddressMode, MmuCommand
+from gpureplay_emulator.clock import Clock
+from gpureplay_emulator.mali import timing
+from gpureplay_emulator.mali.bank import RegisterBank
+from gpureplay_emulator.mali.control import Caches
+from gpureplay_emulator.mali.interrupts import InterruptLine
+from gpureplay_emulator.mali.walker import PageWalker
+from gpureplay_emulator.memory import PhysicalMemory
+from gpureplay_emulator.shader.translation import AccessError, Use, VirtualMemory
+
+_ACCESS_TYPES = {
+    Use.READ: AccessType.READ,
+    Use.WRITE: AccessType.WRITE,
+    Use.EXECUTE: AccessType.EXECUTE,
+}
+
+
+class AddressSpace:
+    def __init__(
+        self, number: int, ram: PhysicalMemory, clock: Clock, line: InterruptLine, caches: Caches
+    ) -> None:
+        self._number = number
+        self._ram = ram
+        self._clock = clock
+        self._line = line
+        self._caches = caches
+        self._registers = RegisterBank()
+        self.walker = PageWalker(ram)
+
+    @cached_property
+    def memory(self) -> VirtualMemory:
+        return VirtualMemory(self._ram, self.walker)
+
+    def reset(self) -> None:
+        self._registers.clear()
+        if self.walker.mode != AddressMode.UNMAPPED:
+            self.walker.mode = AddressMode.UNMAPPED
+            self.memory.forget()
+
+    def read(self, name: str) -> int:
+        return self._registers[name]
+
+    def write(self, name: str, value: int) -> None:
+        if name == "COMMAND":
+            self._command(value)
+        else:
+            self._registers[name] = value
+
+    def report(self, error: AccessError) -> None:
+        access = reg.FAULT_ACCESS.insert(_ACCESS_TYPES[error.use])
+        self._registers["FAULTSTATUS"] = reg.FAULT_CODE.insert(error.code) | access
+        self._registers.set_pair("FAULTADDRESS", error.address)
+        self._line.signal(1 << self._number)
+
+    def _command(self, command: int) -> None:
+        cycles = timing.MMU_COMMAND
+        if command == MmuCommand.UPDATE:
+            self.walker.mode = reg.ADDRESS_MODE.extract(self._registers["TRANSCFG_LO"])
+            self.walker.root = self._registers.pair("TRANSTAB") & page_table.FRAME_MASK
+            self.memory.forget()
+        elif command in (MmuCommand.UNLOCK, MmuCommand.FLUSH_PT, MmuCommand.FLUSH_MEM):
+            locked = self._registers.pair("LOCKADDR")
+            size = max(PAGE_SIZE, 2 << reg.LOCK_SIZE.extract(locked))
+            self.memory.forget(locked & -size, size)
+            if command != MmuCommand.UNLOCK:
+                cycles = self._caches.flush()
+        self._registers["STATUS"] = reg.MMU_BUSY.mask
+        self._clock.call_in(cycles, self._finish_command)
+
+    def _finish_command(self) -> None:
+        self._registers["STATUS"] = 0

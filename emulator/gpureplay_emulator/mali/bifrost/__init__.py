@@ -1,0 +1,1 @@
+"""The Bifrost instruction set: decoding, encoding, text, and lifting to the IR."""

@@ -1,0 +1,86 @@
+"""The GPU-wide registers: identity, reset, caches and the cycle counter."""
+
+from gpureplay.families.mali import registers as reg
+from gpureplay.families.mali.codes import GpuCommand
+from gpureplay.families.registers import WORD_MASK
+from gpureplay_emulator.clock import Callback, Clock
+from gpureplay_emulator.mali import timing
+from gpureplay_emulator.mali.interrupts import InterruptLine
+from gpureplay_emulator.mali.models import Model
+
+_FIRST_FLUSH_ID = 0xFF_FFE0
+
+
+class Caches:
+    """They hold no data, since memory is always coherent. Flushes take time, and are counted."""
+
+    def __init__(self) -> None:
+        self.latest_flush = _FIRST_FLUSH_ID
+
+    def reset(self) -> None:
+        self.latest_flush = _FIRST_FLUSH_ID
+
+    def flush(self) -> int:
+        """Begin a flush, and return the cycles that it takes."""
+        self.latest_flush = (self.latest_flush + 1) % (1 << 24)
+        return timing.CACHE_FLUSH
+
+
+class GpuControl:
+    def __init__(
+        self, model: Model, clock: Clock, line: InterruptLine, caches: Caches, reset_all: Callback
+    ) -> None:
+        self._identity = model.identity
+        self._clock = clock
+        self._line = line
+        self._caches = caches
+        self._reset_all = reset_all
+        self._values = {"COHERENCY_FEATURES": 3}
+        self._counted = 0
+        self._counting_since: int | None = None
+
+    def reset(self) -> None:
+        self._values = {"COHERENCY_FEATURES": 2}
+        self._counted, self._counting_since = 0, None
+
+    def read(self, name: str) -> int:
+        match name:
+            case "LATEST_FLUSH":
+                return self._caches.latest_flush
+            case "CYCLE_COUNT_LO":
+                return self._cycle_count & WORD_MASK
+            case "CYCLE_COUNT_HI":
+                return self._cycle_count >> 32
+        return self._identity.get(name, self._values.get(name, 0))
+
+    def write(self, name: str, value: int) -> None:
+        if name == "GPU_COMMAND":
+            self._command(value)
+        else:
+            self._values[name] = value
+
+    @property
+    def _cycle_count(self) -> int:
+        since = self._clock.now if self._counting_since is None else self._counting_since
+        return self._counted + self._clock.now - since
+
+    def _command(self, command: int) -> None:
+        match command:
+            case GpuCommand.SOFT_RESET | GpuCommand.HARD_RESET:
+                self._reset_all()
+                soft = command == GpuCommand.SOFT_RESET
+                self._clock.call_in(
+                    timing.SOFT_RESET if soft else timing.HARD_RESET, self._was_reset
+                )
+            case GpuCommand.CLEAN_CACHES | GpuCommand.CLEAN_INVALIDATE_CACHES:
+                self._clock.call_in(self._caches.flush(), self._cleaned)
+            case GpuCommand.CYCLE_COUNT_START:
+                self._counted, self._counting_since = self._cycle_count, self._clock.now
+            case GpuCommand.CYCLE_COUNT_STOP:
+                self._counted, self._counting_since = self._cycle_count, None
+
+    def _was_reset(self) -> None:
+        self._line.signal(reg.RESET_COMPLETED.mask)
+
+    def _cleaned(self) -> None:
+        self._line.signal(reg.CACHES_CLEANED.mask)

@@ -1,0 +1,150 @@
+"""The whole Mali GPU, behind the `Device` protocol."""
+
+import re
+from typing import Protocol
+
+from gpureplay.device import Bytes, Pages
+from gpureplay.families.mali.codes import Line
+from gpureplay.families.mali.registers import ADDRESS_SPACES, JOB_SLOTS, REGISTERS
+from gpureplay.families.registers import WORD_MASK, Access
+from gpureplay_emulator.clock import Clock
+from gpureplay_emulator.mali import timing
+from gpureplay_emulator.mali.address_space import AddressSpace
+from gpureplay_emulator.mali.control import Caches, GpuControl
+from gpureplay_emulator.mali.interrupts import InterruptLine
+from gpureplay_emulator.mali.job_slot import JobSlot
+from gpureplay_emulator.mali.models import Model
+from gpureplay_emulator.mali.power import PowerController
+from gpureplay_emulator.memory import PhysicalMemory
+
+_OWNERS = re.compile(
+    r"(?P<block>(?:GPU|JOB|MMU)_IRQ|JS\d(?!\d|_FEATURES)|AS\d)_(?P<register>.*)"
+    r"|(?P<power>(?:SHADER|TILER|L2)_[A-Z]+_(?:LO|HI))"
+)
+
+
+class _Block(Protocol):
+    def reset(self) -> None: ...
+
+    def read(self, name: str) -> int: ...
+
+    def write(self, name: str, value: int) -> None: ...
+
+
+def _route(name: str) -> tuple[str, str]:
+    """The block that a register belongs to, and its name there."""
+    match = _OWNERS.fullmatch(name)
+    if match is None:
+        return "control", name
+    return ("power", name) if match["power"] else (match["block"], match["register"])
+
+
+_READS, _WRITES = (
+    {r.offset: _route(r.name) for r in REGISTERS.by_offset.values() if r.access is not forbidden}
+    for forbidden in (Access.WRITE_ONLY, Access.READ_ONLY)
+)
+_JOB_IRQ_CLEAR = REGISTERS.offset("JOB_IRQ_CLEAR")
+_JOB_IRQ_JS_STATE = REGISTERS.offset("JOB_IRQ_JS_STATE")
+
+
+class MaliGpu:
+    """Time passes only while the CPU accesses a register, sleeps, or waits for an interrupt."""
+
+    def __init__(self, model: Model, ram: PhysicalMemory) -> None:
+        self.model = model
+        self.ram = ram
+        self.clock = clock = Clock()
+        self.lines = lines = {line: InterruptLine() for line in Line}
+        self._caches = caches = Caches()
+        self.power = PowerController(model, clock, lines[Line.GPU], self.check_power)
+        self.spaces = [
+            AddressSpace(n, ram, clock, lines[Line.MMU], caches) for n in range(ADDRESS_SPACES)
+        ]
+        self.slots = [
+            JobSlot(n, model, clock, lines[Line.JOB], self.power, caches, self.spaces)
+            for n in range(JOB_SLOTS)
+        ]
+        self._slot_state = 0
+        self._blocks: dict[str, _Block] = {
+            "control": GpuControl(model, clock, lines[Line.GPU], caches, self._reset),
+            "power": self.power,
+            **{f"{line.name}_IRQ": block for line, block in lines.items()},
+            **{f"JS{n}": slot for n, slot in enumerate(self.slots)},
+            **{f"AS{n}": space for n, space in enumerate(self.spaces)},
+        }
+
+    @property
+    def cycles(self) -> int:
+        return self.clock.now
+
+    @property
+    def raised_lines(self) -> int:
+        return sum(block.raised << line for line, block in self.lines.items())
+
+    def peek_register(self, offset: int) -> int:
+        """Read a register without letting time pass. Unknown and write-only ones read as zero."""
+        if offset == _JOB_IRQ_JS_STATE:
+            return self._slot_state
+        block, name = _READS.get(offset, (None, ""))
+        return 0 if block is None else int(self._blocks[block].read(name))
+
+    def read_register(self, offset: int) -> int:
+        self.sleep(timing.REGISTER_ACCESS)
+        return self.peek_register(offset)
+
+    def write_register(self, offset: int, value: int) -> None:
+        self.sleep(timing.REGISTER_ACCESS)
+        if offset in _WRITES:
+            block, name = _WRITES[offset]
+            self._blocks[block].write(name, value & WORD_MASK)
+        if offset == _JOB_IRQ_CLEAR:
+            self._acknowledge_jobs()
+
+    def wait_for_interrupt(self, timeout_ns: int) -> int:
+        deadline = self.clock.now + timeout_ns
+        while not self.raised_lines and self.clock.now < deadline:
+            self._tick(deadline)
+        return self.raised_lines
+
+    def now_ns(self) -> int:
+        return self.clock.now
+
+    def sleep(self, duration_ns: int) -> None:
+        deadline = self.clock.now + duration_ns
+        while self.clock.now < deadline:
+            self._tick(deadline)
+
+    def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
+        return self.ram.allocate(count, contiguous=contiguous)
+
+    def free_pages(self, pages: Pages) -> None:
+        self.ram.free(pages)
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        return self.ram.read(address, size)
+
+    def write_memory(self, address: int, data: Bytes) -> None:
+        self.ram.write(address, data)
+
+    def check_power(self) -> None:
+        for slot in self.slots:
+            slot.check_power()
+
+    def _tick(self, deadline: int) -> None:
+        """Advance to the deadline, or to the next event before it."""
+        for slot in self.slots:
+            slot.work_until(min(deadline, self.clock.next_due))
+        self.clock.tick(deadline)
+
+    def _acknowledge_jobs(self) -> None:
+        self._slot_state = 0
+        for number, slot in enumerate(self.slots):
+            slot.start_queued()
+            self._slot_state |= slot.active << number | slot.queued << 16 + number
+
+    def _reset(self) -> None:
+        self.clock.cancel_all()
+        self._caches.reset()
+        self._slot_state = 0
+        for block in self._blocks.values():
+            block.reset()

@@ -1,0 +1,74 @@
+"""The board's RAM, which the CPU and the GPU share, and its page allocator."""
+
+import mmap
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE, Bytes, Pages
+
+RAM_BASE = 0x1_0000_0000
+RAM_SIZE = 3 << 30
+
+
+class BusError(Exception):
+    """An access to a physical address with no memory behind it."""
+
+
+class PhysicalMemory:
+    def __init__(self, size: int = RAM_SIZE, page_seed: int | None = None) -> None:
+        self.size = size
+        # The host commits a page only once it is written.
+        self.bytes = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+        self.written = np.zeros(size // PAGE_SIZE, np.bool_)
+        """For each page, whether it may hold anything but zeros."""
+        self._free = np.ones(size // PAGE_SIZE, np.bool_)
+        self._free_from = 0
+        self._random = None if page_seed is None else np.random.default_rng(page_seed)
+
+    def allocate(self, count: int, *, contiguous: bool = False) -> Pages:
+        frames = self._free_run(count) if contiguous else self._free_frames(count)
+        if len(frames) < count:
+            raise MemoryError(f"the emulated GPU has no {count:,} pages left")
+        self._free[frames] = False
+        stale = frames[self.written[frames]]
+        self.bytes.reshape(-1, PAGE_SIZE)[stale] = 0
+        self.written[stale] = False
+        return np.array(RAM_BASE + frames * PAGE_SIZE, np.uint64)
+
+    def free(self, pages: Pages) -> None:
+        frames = (pages - RAM_BASE) // PAGE_SIZE
+        self._free[frames] = True
+        self._free_from = int(frames.min(initial=self._free_from))
+
+    def read(self, address: int, size: int) -> bytes:
+        offset = self.offset(address, size)
+        return self.bytes[offset : offset + size].tobytes()
+
+    def write(self, address: int, data: Bytes) -> None:
+        values = np.frombuffer(data, np.uint8)
+        offset = self.offset(address, len(values))
+        self.bytes[offset : offset + len(values)] = values
+        self.written[offset // PAGE_SIZE : (offset + len(values) - 1) // PAGE_SIZE + 1] = True
+
+    def offset(self, address: int, size: int) -> int:
+        """Where a physical range lies in `bytes`."""
+        if not RAM_BASE <= address <= RAM_BASE + self.size - size:
+            raise BusError(f"no memory at physical address {address:#x}")
+        return address - RAM_BASE
+
+    def _free_frames(self, count: int) -> np.ndarray:
+        start = self._free_from
+        wanted = count if self._random is None else 2 * count + 64
+        frames = start + np.flatnonzero(self._free[start : start + wanted])
+        if len(frames) < wanted:
+            frames = start + np.flatnonzero(self._free[start:])[:wanted]
+        if self._random is not None:
+            return self._random.permutation(frames)[:count]
+        if 0 < count == len(frames):
+            self._free_from = int(frames[-1]) + 1
+        return frames
+
+    def _free_run(self, count: int) -> np.ndarray:
+        edges = np.flatnonzero(np.diff(self._free, prepend=False, append=False))
+        starts = edges[::2][edges[1::2] - edges[::2] >= count]
+        return np.arange(starts[0], starts[0] + count) if len(starts) else starts

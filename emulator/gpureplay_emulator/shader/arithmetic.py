@@ -1,0 +1,162 @@
+"""What each IR operation computes, bit for bit, on NumPy arrays of threads.
+
+An array holds a value for each thread, or a single one that they all share. Callers silence
+NumPy's floating-point warnings.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpureplay_emulator.shader import tables
+from gpureplay_emulator.shader.ir import CANONICAL_NAN, Instruction, Op, Rounding, Type
+
+Lanes: TypeAlias = NDArray[Any]
+Function: TypeAlias = Callable[..., Lanes]
+
+DTYPES: dict[Type, type[np.generic]] = {
+    Type.BOOL: np.bool_,
+    Type.I32: np.uint32,
+    Type.I64: np.uint64,
+}
+MAX_SCALE = 600
+"""Any larger power of two overflows or underflows binary32 all the same."""
+
+_F32, _F64, _U32, _U64 = np.float32, np.float64, np.uint32, np.uint64
+_DROPPED_BITS = 0x1FFF_FFFF  # What binary64 has below the last bit of binary32.
+_HALFWAY = 0x1000_0000
+
+
+def function_for(instruction: Instruction) -> Function:
+    function = _FUNCTIONS[instruction.op]
+    return partial(function, instruction.imm) if instruction.op in _WITH_IMMEDIATE else function
+
+
+def _signed(a: Lanes) -> Lanes:
+    return a.view(np.int32 if a.itemsize == 4 else np.int64)
+
+
+def _distance(b: Lanes) -> Lanes:
+    return b & (8 * b.itemsize - 1)
+
+
+def _bits(result: Lanes) -> Lanes:
+    """A fresh float result as bits, with its NaNs made canonical."""
+    bits = result.view(_U32)
+    peak = result.max()
+    if peak != peak:
+        bits[np.isnan(result)] = CANONICAL_NAN
+    return bits
+
+
+def _float(function: Function) -> Function:
+    return lambda *values: _bits(function(*(value.view(_F32) for value in values)))
+
+
+def _comparison(function: Function) -> Function:
+    return lambda a, b: function(a.view(_F32), b.view(_F32))
+
+
+def _product(a: Lanes, b: Lanes) -> Lanes:
+    """Exact, since binary64 has more than twice the bits."""
+    return np.multiply(a.view(_F32), b.view(_F32), dtype=_F64)
+
+
+def _sum_to_odd(product: Lanes, c: Lanes) -> Lanes:
+    """Add in binary64, keeping any lost bits as a sticky one, so that a second rounding is safe."""
+    addend = c.view(_F32).astype(_F64)
+    total = product + addend
+    shifted = total - product
+    error = (product - (total - shifted)) + (addend - shifted)
+    inexact = np.abs(error) > 0
+    overshot = inexact & ((error < 0) != (total < 0))
+    odd: Lanes = (total.view(_U64) - overshot) | inexact
+    return odd.view(_F64)
+
+
+def _fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    product = _product(a, b)
+    total = product + c.view(_F32)
+    result = total.astype(_F32)
+    # Rounding twice goes wrong only from exactly halfway, which lies elsewhere for subnormals.
+    halfway = ((total.view(_U64) & _DROPPED_BITS) == _HALFWAY).nonzero()[0]
+    if ((result.view(_U32) << 1) - 1).min() < 0x0100_0000:
+        result = _sum_to_odd(product, c).astype(_F32)
+    elif len(halfway):
+        product, c = (x[halfway] if len(x) > 1 else x for x in (product, c))
+        result[halfway] = _sum_to_odd(product, c)
+    return _bits(result)
+
+
+def _fma_scaled(rounding: int, a: Lanes, b: Lanes, c: Lanes, exponent: Lanes) -> Lanes:
+    scale = np.maximum(np.minimum(_signed(exponent), MAX_SCALE), -MAX_SCALE)
+    exact = np.ldexp(_sum_to_odd(_product(a, b), c), scale)
+    result = exact.astype(_F32)
+    if rounding == Rounding.ZERO:
+        result = (result.view(_U32) - (np.abs(result) > np.abs(exact))).view(_F32)
+    return _bits(result)
+
+
+def _extreme(choose: Function, tie: Function, a: Lanes, b: Lanes) -> Lanes:
+    """A number wins over a NaN, and -0 is below +0."""
+    x, y = a.view(_F32), b.view(_F32)
+    chosen = np.where(np.isnan(x), y, np.where(choose(y, x), y, x)).view(_U32)
+    return _bits(np.where(x == y, tie(a, b), chosen).view(_F32))
+
+
+def _round(rounding: int, a: Lanes) -> Lanes:
+    return _bits((np.rint, np.ceil, np.floor, np.trunc)[rounding](a.view(_F32)))
+
+
+def _to_integer(low: int, high: int, a: Lanes) -> Lanes:
+    """Toward zero and saturating; NaN gives 0."""
+    wide = np.nan_to_num(a.view(_F32).astype(_F64), nan=0.0)
+    return np.clip(wide, low, high).astype(np.int64).astype(_U32)
+
+
+def _lookup(table: int, index: Lanes) -> Lanes:
+    values = tables.entries(tables.Table(table))
+    return values.take(index % len(values))
+
+
+_WITH_IMMEDIATE = (Op.FMA_SCALED, Op.FROUND, Op.LOOKUP, Op.WORD)
+_FUNCTIONS: dict[Op, Function] = {
+    Op.ADD: np.add,
+    Op.SUB: np.subtract,
+    Op.MUL: np.multiply,
+    Op.AND: np.bitwise_and,
+    Op.OR: np.bitwise_or,
+    Op.XOR: np.bitwise_xor,
+    Op.SHL: lambda a, b: a << _distance(b),
+    Op.LSHR: lambda a, b: a >> _distance(b),
+    Op.ASHR: lambda a, b: (_signed(a) >> _signed(_distance(b))).view(a.dtype),
+    Op.EQ: np.equal,
+    Op.ULT: np.less,
+    Op.SLT: lambda a, b: _signed(a) < _signed(b),
+    Op.SELECT: np.where,
+    Op.PACK: lambda low, high: (high.astype(_U64) << 32) | low,
+    Op.SEXT: lambda a: _signed(a).astype(np.int64).view(_U64),
+    Op.LOW: lambda a: a.astype(_U32),
+    Op.HIGH: lambda a: (a >> 32).astype(_U32),
+    Op.FADD: _float(np.add),
+    Op.FMUL: _float(np.multiply),
+    Op.FDIV: _float(np.divide),
+    Op.FSQRT: _float(np.sqrt),
+    Op.FMA: _fma,
+    Op.FMA_SCALED: _fma_scaled,
+    Op.FMIN: partial(_extreme, np.less, np.bitwise_or),
+    Op.FMAX: partial(_extreme, np.greater, np.bitwise_and),
+    Op.FEQ: _comparison(np.equal),
+    Op.FLT: _comparison(np.less),
+    Op.FLE: _comparison(np.less_equal),
+    Op.FROUND: _round,
+    Op.F_TO_S: partial(_to_integer, -(1 << 31), (1 << 31) - 1),
+    Op.F_TO_U: partial(_to_integer, 0, (1 << 32) - 1),
+    Op.S_TO_F: lambda a: _signed(a).astype(_F32).view(_U32),
+    Op.U_TO_F: lambda a: a.astype(_F32).view(_U32),
+    Op.LOOKUP: _lookup,
+    Op.WORD: lambda index, words: words[index],
+}

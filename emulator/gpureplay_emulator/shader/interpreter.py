@@ -1,0 +1,171 @@
+"""Runs a batch of workgroups with NumPy, one block at a time for all threads that are at it."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from attrs import define
+
+from gpureplay_emulator.shader.arithmetic import DTYPES, Function, Lanes, function_for
+from gpureplay_emulator.shader.ir import ENTRY, Block, Branch, Jump, Op, System, Trap
+from gpureplay_emulator.shader.launch import Launch, ThreadFault, Work
+from gpureplay_emulator.shader.translation import LanesFaultError, VirtualMemory
+
+_ZERO = np.zeros(1, np.uint32)
+
+
+@define
+class Group:
+    """Threads that are at the same block. A register that they agree on is stored once."""
+
+    lanes: Lanes
+    registers: dict[int, Lanes]
+    issues_before: Lanes
+    """Each thread's issue slots when the group formed."""
+    most_before: int = 0
+    issues_since: int = 0
+
+    def subset(self, chosen: Lanes, live: Iterable[int]) -> "Group":
+        def pick(values: Lanes) -> Lanes:
+            return values if len(values) == 1 else values.take(indices)
+
+        indices = chosen.nonzero()[0]
+        registers = {r: pick(self.registers[r]) for r in live if r in self.registers}
+        issues = pick(self.issues_before) + self.issues_since
+        return Group(self.lanes.take(indices), registers, issues, int(issues.max()))
+
+    @staticmethod
+    def merge(groups: list["Group"], live: Iterable[int]) -> "Group":
+        def join(parts: list[Lanes]) -> Lanes:
+            if all(len(part) == 1 and part[0] == parts[0][0] for part in parts):
+                return parts[0]
+            whole = np.empty(ends[-1], parts[0].dtype)
+            for part, start, end in zip(parts, ends, ends[1:], strict=False):
+                whole[start:end] = part
+            return whole
+
+        ends = np.cumsum([0, *(len(group.lanes) for group in groups)]).tolist()
+        registers = {r: join([g.registers.get(r, _ZERO) for g in groups]) for r in live}
+        issues = join([group.issues_before + group.issues_since for group in groups])
+        lanes = np.concatenate([group.lanes for group in groups])
+        return Group(lanes, registers, issues, int(issues.max()))
+
+
+class Routine:
+    """A block made ready for one launch: constants in place, and a function for each value."""
+
+    def __init__(self, block: Block, launch: Launch, memory: VirtualMemory) -> None:
+        self.block = block
+        self.traffic = block.traffic
+        self.values: list[Any] = [None] * len(block.code)
+        self.registers: list[tuple[int, int]] = []
+        self.system: list[tuple[int, System]] = []
+        self.steps: list[tuple[int, Function, tuple[int, ...]]] = []
+        for index, instruction in enumerate(block.code):
+            op, kind, args, imm = instruction
+            match op:
+                case Op.CONSTANT:
+                    self.values[index] = np.array([imm], DTYPES[kind])
+                case Op.UNIFORM:
+                    present = imm < len(launch.uniforms)
+                    self.values[index] = launch.uniforms[imm : imm + 1] if present else _ZERO
+                case Op.REGISTER:
+                    self.registers.append((index, imm))
+                case Op.SYSTEM:
+                    self.system.append((index, System(imm)))
+                case Op.LOAD:
+                    self.steps.append((index, partial(memory.load, words=imm), args))
+                case Op.STORE:
+                    self.steps.append((index, memory.store, args))  # type: ignore[arg-type]
+                case _:
+                    self.steps.append((index, function_for(instruction), args))
+
+
+class Interpreter:
+    """A thread that faults stops there, while the rest of its batch carries on."""
+
+    def __init__(self, launch: Launch, memory: VirtualMemory) -> None:
+        self._launch = launch
+        self._memory = memory
+        self._routines: dict[int, Routine] = {}
+        self._first_group = 0
+        self._ready: dict[int, list[Group]] = {}
+        self._at_barrier: dict[int, list[Group]] = {}
+        self.work = Work()
+        self.fault: ThreadFault | None = None
+        """That of the lowest thread that has faulted."""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._ready)
+
+    def begin(self, first_group: int, groups: int) -> None:
+        self._first_group = first_group
+        lanes = np.arange(groups * self._launch.group_size)
+        self._ready = {ENTRY: [Group(lanes, {}, np.zeros(1, np.int64))]}
+        self.work = Work()
+
+    def step(self) -> None:
+        """Run one block. The lowest address goes first, so that diverged threads meet again."""
+        address = min(self._ready)
+        groups = self._ready.pop(address)
+        live = self._launch.program.live[address]
+        group = groups[0] if len(groups) == 1 else Group.merge(groups, live)
+        try:
+            self._run(address, group)
+        except LanesFaultError as error:
+            faulting = np.broadcast_to(error.faulting, group.lanes.shape)
+            lowest = int(np.where(faulting, group.lanes, np.iinfo(np.int64).max).argmin())
+            cause = error.errors[lowest if len(error.faulting) > 1 else 0]
+            self._note_fault(int(group.lanes[lowest]), address, cause)
+            if not faulting.all():
+                self._ready[address] = [group.subset(~faulting, live)]
+        if not self._ready:
+            self._ready, self._at_barrier = self._at_barrier, {}
+
+    def _run(self, address: int, group: Group) -> None:
+        routine = self._routines.get(address)
+        if routine is None:
+            block = self._launch.program.blocks[address]
+            routine = self._routines[address] = Routine(block, self._launch, self._memory)
+        values, registers = routine.values.copy(), group.registers
+        for index, register in routine.registers:
+            values[index] = registers.get(register, _ZERO)
+        for index, which in routine.system:
+            values[index] = self._launch.system_value(which, self._first_group, group.lanes)
+        for index, function, args in routine.steps:
+            values[index] = function(*[values[arg] for arg in args])
+        for register, index in routine.block.writes:
+            registers[register] = values[index]
+        self._count(routine, group)
+
+        match routine.block.exit:
+            case Jump(target, barrier):
+                (self._at_barrier if barrier else self._ready).setdefault(target, []).append(group)
+            case Branch(condition, taken, not_taken):
+                self._branch(group, values[condition], taken, not_taken)
+            case Trap(cause):
+                self._note_fault(int(group.lanes.min()), address, cause)
+
+    def _count(self, routine: Routine, group: Group) -> None:
+        threads, work = len(group.lanes), self.work
+        group.issues_since += routine.block.issues
+        work.issues += threads * routine.block.issues
+        work.instructions += threads * routine.block.instructions
+        work.traffic += threads * routine.traffic
+        work.longest = max(work.longest, group.most_before + group.issues_since)
+
+    def _branch(self, group: Group, condition: Lanes, taken: int, not_taken: int) -> None:
+        jumping = np.count_nonzero(condition)
+        if jumping in (0, len(condition)):
+            self._ready.setdefault(taken if jumping else not_taken, []).append(group)
+            return
+        for target, chosen in ((taken, condition), (not_taken, ~condition)):
+            part = group.subset(chosen, self._launch.program.live[target])
+            self._ready.setdefault(target, []).append(part)
+
+    def _note_fault(self, lane: int, address: int, cause: object) -> None:
+        thread = self._first_group * self._launch.group_size + lane
+        if self.fault is None or thread < self.fault.thread:
+            self.fault = ThreadFault(thread, address, cause)

@@ -1,0 +1,77 @@
+"""A program with all that it needs to run, and the count of the work that running it took."""
+
+import math
+
+import numpy as np
+from attrs import define, field, frozen
+from numpy.typing import NDArray
+
+from gpureplay_emulator.shader.arithmetic import Lanes
+from gpureplay_emulator.shader.ir import Program, System
+
+
+@frozen
+class Scratch:
+    """Memory with a slice for each thread, or each workgroup, of a batch."""
+
+    base: int = 0
+    stride: int = 0
+
+
+@frozen(eq=False)
+class Launch:
+    program: Program
+    local_size: tuple[int, int, int]
+    group_count: tuple[int, int, int]
+    uniforms: NDArray[np.uint32] = field(repr=False)
+    stack: Scratch
+    shared: Scratch
+    batch_groups: int
+    """How many workgroups run side by side. The job fixes it, so results never depend on a host."""
+
+    @property
+    def group_size(self) -> int:
+        return math.prod(self.local_size)
+
+    @property
+    def groups(self) -> int:
+        return math.prod(self.group_count)
+
+    def system_value(self, which: System, first_group: int, lanes: Lanes) -> Lanes:
+        """For some threads of the batch that begins at `first_group`."""
+        if which is System.STACK_BASE:
+            return lanes.astype(np.uint64) * self.stack.stride + self.stack.base
+        group, local = np.divmod(lanes.astype(np.uint64), self.group_size)
+        if which is System.SHARED_BASE:
+            return np.asarray(group * self.shared.stride + self.shared.base)
+        axis = which % 3
+        local = local // math.prod(self.local_size[:axis]) % self.local_size[axis]
+        group = (group + first_group) // math.prod(self.group_count[:axis]) % self.group_count[axis]
+        value: Lanes = (local, group, group * self.local_size[axis] + local)[which // 3]
+        return value.astype(np.uint32)
+
+
+@define
+class Work:
+    """Sums over threads, except for `longest`."""
+
+    issues: int = 0
+    instructions: int = 0
+    traffic: int = 0
+    longest: int = 0
+    """The most issue slots that any one thread took."""
+
+    def add(self, other: "Work") -> None:
+        self.issues += other.issues
+        self.instructions += other.instructions
+        self.traffic += other.traffic
+        self.longest = max(self.longest, other.longest)
+
+
+@frozen
+class ThreadFault:
+    thread: int
+    """Its index in the job: workgroups in order, and in each the threads in order."""
+    block: int
+    cause: object
+    """An `AccessError`, or the cause of a `Trap`."""

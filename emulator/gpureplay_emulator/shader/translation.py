@@ -1,0 +1,185 @@
+"""Virtual memory as a shader sees it: loads and stores for many threads, through a TLB."""
+
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay_emulator.memory import PhysicalMemory
+from gpureplay_emulator.shader.arithmetic import Lanes
+
+PAGE_BITS = 12
+TLB_ENTRIES = 1 << 20
+SPAN_PAGES = 512
+
+_EMPTY = (1 << 64) - 1
+
+
+class Use(Enum):
+    READ = auto()
+    WRITE = auto()
+    EXECUTE = auto()
+
+
+class AccessError(Exception):
+    """The page tables refuse an access. `code` is the GPU's own name for why."""
+
+    def __init__(self, address: int, use: Use, code: int) -> None:
+        super().__init__(address, use, code)
+        self.address, self.use, self.code = address, use, code
+
+
+class LanesFaultError(Exception):
+    """Some threads' accesses fault, and none has taken place."""
+
+    def __init__(self, faulting: Lanes, errors: dict[int, AccessError]) -> None:
+        super().__init__()
+        self.faulting = faulting
+        self.errors = errors
+
+
+class Span(NamedTuple):
+    """The translations of `SPAN_PAGES` aligned pages: offsets into RAM, and what each allows."""
+
+    offsets: Lanes
+    readable: Lanes
+    writable: Lanes
+
+
+class PageWalker(Protocol):
+    def translate(self, address: int, use: Use) -> int:
+        """The offset in RAM, or raise `AccessError`."""
+        ...
+
+    def span(self, address: int) -> Span:
+        """The span around an address that `translate` accepts."""
+        ...
+
+
+class VirtualMemory:
+    """Like a real TLB, it keeps a valid translation until told to forget it."""
+
+    def __init__(self, ram: PhysicalMemory, walker: PageWalker) -> None:
+        self.ram = ram
+        self._walker = walker
+        self.tags = {use: np.zeros(TLB_ENTRIES, np.uint64) for use in (Use.READ, Use.WRITE)}
+        """The page number that each entry translates for this use."""
+        self.deltas = np.zeros(TLB_ENTRIES, np.uint64)
+        """What to add to an address to get its offset in RAM."""
+        self._spans: dict[int, int] = {}
+        # A tag of zero matches nothing, except in the entries that page 0 can be looked up in.
+        for tags in self.tags.values():
+            tags[[0, -1]] = _EMPTY
+
+    def forget(self, address: int = 0, size: int = 1 << 64) -> None:
+        for entry, page in list(self._spans.items()):
+            start = page * PAGE_SIZE
+            if start < address + size and address < start + SPAN_PAGES * PAGE_SIZE:
+                del self._spans[entry]
+                for tags in self.tags.values():
+                    tags[entry : entry + SPAN_PAGES] = _EMPTY
+
+    def read(self, address: int, size: int, use: Use = Use.READ) -> bytes:
+        pieces = self._pieces(address, size, use)
+        return b"".join(self.ram.bytes[at : at + length].tobytes() for at, length in pieces)
+
+    def write(self, address: int, data: bytes) -> None:
+        for at, length in self._pieces(address, len(data), Use.WRITE):
+            self.ram.bytes[at : at + length] = np.frombuffer(data[:length], np.uint8)
+            self.ram.written[at >> PAGE_BITS] = True
+            data = data[length:]
+
+    def load(self, addresses: Lanes, words: int) -> Lanes:
+        """An array of words, threads."""
+        offsets, slow, slow_bytes = self._locate(addresses, 4 * words, Use.READ)
+        items = self._items(words)[offsets]
+        if slow_bytes is not None:
+            items[slow] = self.ram.bytes[slow_bytes].view(items.dtype)[:, 0]
+        return np.ascontiguousarray(items.view(np.uint32).reshape(-1, words).T)
+
+    def store(self, addresses: Lanes, *words: Lanes) -> None:
+        count = max(len(addresses), *map(len, words))
+        data = np.empty((count, len(words)), np.uint32)
+        for column, word in enumerate(words):
+            data[:, column] = word
+        if len(addresses) < count:
+            addresses = np.repeat(addresses, count)
+        offsets, slow, slow_bytes = self._locate(addresses, 4 * len(words), Use.WRITE)
+        if slow_bytes is not None:
+            self.ram.bytes[slow_bytes] = data[slow].view(np.uint8)
+            self.ram.written[slow_bytes >> PAGE_BITS] = True
+            offsets, data = np.delete(offsets, slow), np.delete(data, slow, axis=0)
+        items = self._items(len(words))
+        items[offsets] = data.view(items.dtype)[:, 0]
+        self.ram.written[offsets >> PAGE_BITS] = True
+
+    def resolve(self, address: int, use: Use) -> int:
+        """The offset of one byte in RAM, filling the TLB on a miss."""
+        page = address >> PAGE_BITS
+        if use is not Use.EXECUTE and self.tags[use].item(page % TLB_ENTRIES) == page:
+            return int(address + self.deltas.item(page % TLB_ENTRIES)) % (1 << 64)
+        offset = self._walker.translate(address, use)
+        if use is not Use.EXECUTE:
+            self._fill(page - page % SPAN_PAGES, self._walker.span(address))
+        return offset
+
+    def _fill(self, first_page: int, span: Span) -> None:
+        entry = first_page % TLB_ENTRIES
+        entries = slice(entry, entry + SPAN_PAGES)
+        pages = np.arange(first_page, first_page + SPAN_PAGES, dtype=np.uint64)
+        self.deltas[entries] = span.offsets - (pages << PAGE_BITS)
+        self.tags[Use.READ][entries] = np.where(span.readable, pages, _EMPTY)
+        self.tags[Use.WRITE][entries] = np.where(span.writable, pages, _EMPTY)
+        self._spans[entry] = first_page
+
+    def _pieces(self, address: int, size: int, use: Use) -> list[tuple[int, int]]:
+        pieces = []
+        while size:
+            length = min(size, PAGE_SIZE - address % PAGE_SIZE)
+            pieces.append((self.resolve(address % (1 << 64), use), length))
+            address, size = address + length, size - length
+        return pieces
+
+    def _items(self, words: int) -> Lanes:
+        """RAM as overlapping items, one starting at every byte."""
+        dtype = {1: "u4", 2: "u8"}.get(words, f"V{4 * words}")
+        return np.ndarray(self.ram.size - 4 * words + 1, dtype, self.ram.bytes.data, 0, (1,))
+
+    def _locate(self, addresses: Lanes, size: int, use: Use) -> tuple[Lanes, Lanes, Lanes | None]:
+        """Offsets in RAM, the threads that miss or cross a page, and their bytes' offsets."""
+        entries = ((addresses >> PAGE_BITS) & (TLB_ENTRIES - 1)).view(np.int64)
+        missed = self.tags[use].take(entries) != (addresses + (size - 1)) >> PAGE_BITS
+        offsets = (addresses + self.deltas.take(entries)).view(np.int64)
+        slow = missed.nonzero()[0]
+        if not len(slow):
+            return offsets, slow, None
+        offsets[slow] = 0
+        each_byte = addresses[slow, None] + np.arange(size, dtype=np.uint64)
+        ends, which = np.unique(each_byte[:, [0, -1]] >> PAGE_BITS, return_inverse=True)
+        starts, errors = np.zeros(len(ends), np.int64), {}
+        for index, page in enumerate(ends.tolist()):
+            try:
+                starts[index] = self.resolve(page << PAGE_BITS, use)
+            except AccessError as error:
+                errors[index] = error
+        which = which.reshape(-1, 2)
+        if errors:
+            raise _lanes_fault(addresses, slow, which, errors)
+        in_page = (each_byte & (PAGE_SIZE - 1)).view(np.int64)
+        crossed = in_page < in_page[:, :1]
+        return offsets, slow, starts[np.where(crossed, which[:, 1:], which[:, :1])] + in_page
+
+
+def _lanes_fault(
+    addresses: Lanes, slow: Lanes, pages: Lanes, errors: dict[int, AccessError]
+) -> LanesFaultError:
+    faulting = np.zeros(len(addresses), np.bool_)
+    by_lane = {}
+    for lane, (first, last) in zip(slow.tolist(), pages.tolist(), strict=True):
+        if first in errors:
+            by_lane[lane] = AccessError(int(addresses[lane]), errors[first].use, errors[first].code)
+        elif last in errors:
+            by_lane[lane] = errors[last]
+    faulting[list(by_lane)] = True
+    return LanesFaultError(faulting, by_lane)
