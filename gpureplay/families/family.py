@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntFlag
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from attrs import frozen
 
@@ -63,6 +63,14 @@ class Diagnosis:
     cause: str
     address: int | None
     registers: tuple[tuple[str, int], ...]
+
+
+class PageEntry(NamedTuple):
+    """What a driver's page table says about one page."""
+
+    physical: int
+    permission: Permission
+    attributes: int
 
 
 class PageTable(Protocol):
@@ -133,6 +141,10 @@ class Family(Protocol):
     def auditor(self) -> Auditor: ...
 
     def page_table(self, device: Device) -> PageTable: ...
+
+    def read_page_table(self, device: Device, written: Mapping[int, int]) -> dict[int, PageEntry]:
+        """By address, the pages that a driver has mapped, given the last values that it wrote."""
+        ...
 
     def point_at_page_table(self, space: int, root: int) -> Routine: ...
 

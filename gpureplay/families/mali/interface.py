@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from gpureplay.device import Device
-from gpureplay.families.family import Diagnosis, Interrupt, Poll, ReadMemory, Routine, Write
+from gpureplay.families.family import (
+    Diagnosis,
+    Interrupt,
+    PageEntry,
+    Poll,
+    ReadMemory,
+    Routine,
+    Write,
+)
 from gpureplay.families.mali import page_table
 from gpureplay.families.mali import registers as reg
 from gpureplay.families.mali.audit import RESETS, MaliAuditor
@@ -78,6 +86,17 @@ class Mali:
 
     def page_table(self, device: Device) -> page_table.MaliPageTable:
         return page_table.MaliPageTable(device)
+
+    def read_page_table(self, device: Device, written: Mapping[int, int]) -> dict[int, PageEntry]:
+        entries: dict[int, PageEntry] = {}
+        for space in range(reg.ADDRESS_SPACES):
+            low = space_register(space, "TRANSTAB_LO")
+            if (
+                root := (written.get(low + 4, 0) << 32 | written.get(low, 0))
+                & page_table.FRAME_MASK
+            ):
+                entries.update(page_table.read_entries(device, root))
+        return entries
 
     def point_at_page_table(self, space: int, root: int) -> Routine:
         return [

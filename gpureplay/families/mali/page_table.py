@@ -1,11 +1,12 @@
 """Four-level page tables in the AArch64 format with 4 KB pages."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
 from gpureplay.device import PAGE_SIZE, Device, Pages
-from gpureplay.families.family import Permission
+from gpureplay.families.family import PageEntry, Permission
 
 LEVELS = 4
 ENTRIES = 512
@@ -42,6 +43,32 @@ def _entry_flags(permission: Permission, attributes: int) -> int:
     if Permission.EXECUTE not in permission:
         flags |= NO_EXECUTE
     return flags
+
+
+@cache
+def _permission(flags: int) -> Permission:
+    return (
+        (Permission.READ if flags & READABLE else Permission(0))
+        | (Permission(0) if flags & READ_ONLY else Permission.WRITE)
+        | (Permission(0) if flags & NO_EXECUTE else Permission.EXECUTE)
+    )
+
+
+def read_entries(
+    device: Device, table: int, level: int = 0, base: int = 0
+) -> Iterator[tuple[int, PageEntry]]:
+    """Walk a table that a driver built, for the address and the entry of each mapped page."""
+    size = 1 << level_shift(level)
+    for index, entry in enumerate(
+        np.frombuffer(device.read_memory(table, PAGE_SIZE), "<u8").tolist()
+    ):
+        address, frame, kind = base + index * size, entry & FRAME_MASK, entry & TYPE_MASK
+        if kind == TABLE_OR_PAGE and level < LEVELS - 1:
+            yield from read_entries(device, frame, level + 1, address)
+        elif level and kind == (TABLE_OR_PAGE if level == LEVELS - 1 else BLOCK):
+            access = _permission(entry & ~FRAME_MASK), entry & ATTRIBUTE_MASK
+            for offset in range(0, size, PAGE_SIZE):
+                yield address + offset, PageEntry(frame + offset, *access)
 
 
 class MaliPageTable:

@@ -1,0 +1,124 @@
+"""Records ONNX models and Python functions on an emulated GPU.
+
+The names in `__all__` are the public interface.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from attrs import evolve
+from numpy.typing import ArrayLike
+
+from gpureplay.errors import GpuReplayError
+from gpureplay.families import DEFAULT_CHIP, Chip, find_chip
+from gpureplay.files import PathLike
+from gpureplay.recorder.recorder import Arrays, Step, record
+from gpureplay.recorder.tap import Tap
+from gpureplay.recording.model import Recording
+from gpureplay_emulator.devices import create_device
+from gpureplay_emulator.stack.context import Context
+from gpureplay_emulator.stack.onnx_runtime.graph import Graph
+from gpureplay_emulator.stack.onnx_runtime.session import Session
+
+__all__ = ["record_function", "record_layers", "record_model"]
+
+Progress: TypeAlias = Callable[[str], None]
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+
+
+def record_function(
+    build: Callable[..., Callable[..., Mapping[str, ArrayLike]]],
+    inputs: Mapping[str, ArrayLike],
+    *,
+    state: Mapping[str, ArrayLike] | None = None,
+    description: str = "",
+    gpu: str = DEFAULT_CHIP,
+    progress: Progress | None = None,
+) -> Recording:
+    """Record a workload on the stack.
+
+    `build(context, **state)` is the setup phase, and returns the function for the run phase. That
+    takes the inputs as keywords and returns its outputs by name. Both are called several times,
+    on random data too. The example `inputs` and the initial `state` are kept in the recording.
+    """
+
+    def start(context: Context, initial: Arrays) -> Step:
+        step = build(context, **initial)
+        return lambda arrays: step(**arrays)
+
+    recording = _record(start, find_chip(gpu), inputs, state, progress, keep_examples=True)
+    return evolve(recording, description=description)
+
+
+def record_model(
+    model: PathLike,
+    *,
+    gpu: str = DEFAULT_CHIP,
+    shapes: Shapes | None = None,
+    progress: Progress | None = None,
+) -> Recording:
+    """Record an ONNX file. `shapes` fixes the dynamic dimensions of its inputs, by name."""
+    chip = find_chip(gpu)
+    return _record_graph(_load(model, shapes, progress), chip, progress)
+
+
+def record_layers(
+    model: PathLike,
+    *,
+    gpu: str = DEFAULT_CHIP,
+    shapes: Shapes | None = None,
+    progress: Progress | None = None,
+) -> list[Recording]:
+    """Record each layer by itself. Its inputs are named like the model's, or earlier outputs."""
+    chip = find_chip(gpu)
+    layers = _load(model, shapes, progress).split()
+    recordings = []
+    for number, layer in enumerate(layers, 1):
+        if progress is not None:
+            progress(f"layer {number} of {len(layers)}: {layer.name}")
+        recordings.append(_record_graph(layer, chip, None))
+    return recordings
+
+
+def _load(model: PathLike, shapes: Shapes | None, progress: Progress | None) -> Graph:
+    if find_spec("onnx") is None:
+        raise GpuReplayError('recording a model needs onnx: pip install "gpureplay[record]"')
+    from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
+
+    if progress is not None:
+        progress(f"reading {Path(model).name}")
+    return load_graph(Path(model), shapes or {})
+
+
+def _record_graph(graph: Graph, chip: Chip, progress: Progress | None) -> Recording:
+    def start(context: Context, _: Arrays) -> Step:
+        return Session(context, graph).run
+
+    blanks = {name: np.zeros(graph.shapes[name], np.float32) for name in graph.inputs}
+    recording = _record(start, chip, blanks, None, progress, keep_examples=False)
+    return evolve(recording, description=graph.name)
+
+
+def _record(
+    start: Callable[[Context, Arrays], Step],
+    chip: Chip,
+    inputs: Mapping[str, ArrayLike],
+    state: Mapping[str, ArrayLike] | None,
+    progress: Progress | None,
+    *,
+    keep_examples: bool,
+) -> Recording:
+    def workload(tap: Tap, initial: Arrays) -> Step:
+        context = Context(tap, chip.name, on_job=tap.job_names.append)
+        step = start(context, initial)
+        context.wait()
+        return step
+
+    device = partial(create_device, chip.name)
+    return record(
+        workload, chip, device, inputs, state, keep_examples=keep_examples, progress=progress
+    )

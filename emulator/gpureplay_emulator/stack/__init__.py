@@ -1,0 +1,23 @@
+"""A small GPU stack to record: a kernel language, its compiler, a driver and an ONNX runtime.
+
+The names in `__all__` are the public interface; the modules behind them may change.
+"""
+
+from gpureplay_emulator.stack.backend import GpuError
+from gpureplay_emulator.stack.context import Context
+from gpureplay_emulator.stack.language.program import KernelError
+from gpureplay_emulator.stack.language.thread import Pointer, Thread
+from gpureplay_emulator.stack.language.values import Bool, Float, Int
+from gpureplay_emulator.stack.tensor import Tensor
+
+__all__ = [
+    "Bool",
+    "Context",
+    "Float",
+    "GpuError",
+    "Int",
+    "KernelError",
+    "Pointer",
+    "Tensor",
+    "Thread",
+]

@@ -1,0 +1,45 @@
+"""What the stack needs from a GPU family: memory, and a way to run kernels."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from attrs import frozen
+
+from gpureplay.device import Bytes
+from gpureplay.errors import GpuReplayError
+from gpureplay_emulator.stack.language.kernel import Kernel
+
+
+class GpuError(GpuReplayError):
+    """The GPU faulted or stopped answering while the stack drove it."""
+
+
+@frozen
+class Launch:
+    kernel: Kernel
+    arguments: tuple[int, ...]
+    """A pointer's address, or a scalar's bits."""
+
+
+class Backend(Protocol):
+    def allocate(self, size: int, *, writable: bool) -> int:
+        """The GPU address of new memory, which the CPU can always write."""
+        ...
+
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def write(self, address: int, data: Bytes) -> None: ...
+
+    def prepare(self, kernel: Kernel) -> None:
+        """Compile a kernel and load its code, unless that has been done."""
+        ...
+
+    def submit(self, launches: Sequence[Launch]) -> None:
+        """Queue one job, in which prepared kernels run one after the other."""
+        ...
+
+    def wait(self) -> None:
+        """Return once the GPU is idle, or raise `GpuError`."""
+        ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Compiles kernel programs to Bifrost machine code."""

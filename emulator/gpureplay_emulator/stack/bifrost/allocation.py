@@ -1,0 +1,136 @@
+"""Removes dead code and needless copies, and colours virtual registers with real ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from attrs import define, evolve
+
+from gpureplay_emulator.mali.bifrost.syntax import REGISTER_COUNT, Register
+from gpureplay_emulator.stack.bifrost.machine import Block, Operation, registers_in, successors
+from gpureplay_emulator.stack.language.program import KernelError
+
+Conflicts: TypeAlias = dict[int, set[int]]
+
+
+@define(eq=False)
+class _Bundle:
+    """Neighbouring registers, each with the virtual registers that will share it."""
+
+    lanes: list[set[int]]
+
+
+def allocate(blocks: list[Block]) -> list[Block]:
+    """Raises `KernelError` if the registers run out; nothing is spilled to memory."""
+    live_out = _liveness(blocks)
+    conflicts: Conflicts = defaultdict(set)
+    kept, most_live = [], 0
+    for block, live in zip(blocks, live_out, strict=True):
+        operations = []
+        for operation in _needed(block, live):
+            operations.append(operation)
+            most_live = max(most_live, len(live))
+            for result in operation.results:
+                for other in live - {result, operation.copied}:
+                    conflicts[result].add(other)
+                    conflicts[other].add(result)
+        kept.append(Block(operations[::-1], block.target))
+
+    bundles = _bundle([op for block in kept for op in block.operations], conflicts)
+    # Spreading values out leaves the scheduler more freedom, but packing them fits more.
+    colours = _colour(bundles, conflicts, spread=True) or _colour(bundles, conflicts, spread=False)
+    if colours is None:
+        raise KernelError(
+            f"it keeps {most_live} values at once, which do not fit a thread's {REGISTER_COUNT} "
+            "registers; unroll less, or split the kernel"
+        )
+    for block in kept:
+        renamed = (_renamed(operation, colours) for operation in block.operations)
+        block.operations = [op for op in renamed if op.results != (op.copied,)]
+    return kept
+
+
+def _needed(block: Block, live: set[int]) -> Iterator[Operation]:
+    """Backwards, the operations that matter. `live` holds what is live after each in turn."""
+    for operation in reversed(block.operations):
+        if not operation.results or not live.isdisjoint(operation.results):
+            yield operation
+            live.difference_update(operation.results)
+            live |= operation.reads
+
+
+def _liveness(blocks: list[Block]) -> list[set[int]]:
+    """What is live at the end of each block."""
+    live_in: list[set[int]] = [set() for _ in blocks]
+
+    def live_out(index: int) -> set[int]:
+        return set().union(*(live_in[n] for n in successors(blocks, index)))
+
+    changed = True
+    while changed:
+        changed = False
+        for index in reversed(range(len(blocks))):
+            live = live_out(index)
+            for _ in _needed(blocks[index], live):
+                pass
+            changed |= live != live_in[index]
+            live_in[index] = live
+    return [live_out(index) for index in range(len(blocks))]
+
+
+def _bundle(operations: list[Operation], conflicts: Conflicts) -> list[_Bundle]:
+    """Keep the words of a message together, and let both ends of a copy share a register."""
+    homes: dict[int, tuple[_Bundle, int]] = {}
+    for operation in sorted(operations, key=lambda operation: not operation.is_message):
+        words = operation.stored or operation.results
+        if words and words[0] not in homes:
+            bundle = _Bundle([{word} for word in words])
+            homes.update({word: (bundle, lane) for lane, word in enumerate(words)})
+
+    for operation in operations:
+        if operation.copied not in homes:
+            continue
+        ends = homes[operation.results[0]], homes[operation.copied]
+        (narrow, low), (wide, high) = sorted(ends, key=lambda end: len(end[0].lanes))
+        if narrow is wide or (len(narrow.lanes) > 1 and low != high):
+            continue
+        pairs = list(enumerate(narrow.lanes, high - low))
+        if all(conflicts[v].isdisjoint(wide.lanes[lane]) for lane, vs in pairs for v in vs):
+            for lane, members in pairs:
+                wide.lanes[lane] |= members
+                homes.update(dict.fromkeys(members, (wide, lane)))
+    bundles = dict.fromkeys(homes[virtual][0] for virtual in sorted(homes))
+    return sorted(bundles, key=lambda bundle: -len(bundle.lanes))
+
+
+def _colour(bundles: list[_Bundle], conflicts: Conflicts, *, spread: bool) -> dict[int, int] | None:
+    colours = {real: real for real in range(REGISTER_COUNT)}
+    start = 0
+    for bundle in bundles:
+        taken = {
+            colours[other] - lane
+            for lane, members in enumerate(bundle.lanes)
+            for virtual in members
+            for other in conflicts[virtual]
+            if other in colours
+        }
+        alignment = 1 << (len(bundle.lanes) - 1).bit_length()
+        choices = (*range(start, REGISTER_COUNT, alignment), *range(start))
+        base = next((register for register in choices if register not in taken), None)
+        if base is None:
+            return None
+        for register, members in enumerate(bundle.lanes, base):
+            colours.update(dict.fromkeys(members, register))
+        if spread and alignment == 1:  # These come last, so `start` never misaligns a vector.
+            start = base + 1
+    return colours
+
+
+def _renamed(operation: Operation, colours: dict[int, int]) -> Operation:
+    real = {Register(n): Register(colours[n]) for n in registers_in(operation.sources)}
+    return evolve(
+        operation,
+        sources=tuple(real[s] if isinstance(s, Register) else s for s in operation.sources),
+        results=tuple(colours[n] for n in operation.results),
+        stored=tuple(colours[n] for n in operation.stored),
+    )

@@ -1,0 +1,92 @@
+"""Cuts a block's tuples into clauses, inside which results pass from unit to unit."""
+
+from collections.abc import Iterator, Mapping
+
+from attrs import evolve
+
+from gpureplay_emulator.mali.bifrost.encoder import encode_clause
+from gpureplay_emulator.mali.bifrost.opcodes import Kind
+from gpureplay_emulator.mali.bifrost.syntax import (
+    MAX_TUPLES,
+    Clause,
+    EncodingError,
+    Instruction,
+    Register,
+    Result,
+    Tuple,
+)
+from gpureplay_emulator.stack.bifrost.machine import registers_in
+
+
+def staging(instruction: Instruction) -> set[int]:
+    first = instruction.staging or 0
+    return set(range(first, first + instruction.opcode.words))
+
+
+def accesses(*tuples: Tuple) -> tuple[set[int], set[int]]:
+    """The registers that they read, and those that they write."""
+    reads: set[int] = set()
+    writes: set[int] = set()
+    for instruction in (instruction for pair in tuples for instruction in pair):
+        reads |= registers_in(instruction.sources)
+        (writes if instruction.opcode.kind is Kind.LOAD else reads).update(staging(instruction))
+        if instruction.destination is not None:
+            writes.add(instruction.destination)
+    return reads, writes
+
+
+def form_clauses(tuples: list[Tuple]) -> Iterator[Clause]:
+    start = 0
+    while start < len(tuples):
+        if tuples[start] == Tuple():  # A new clause frees the ports just as well.
+            start += 1
+            continue
+        clause, length = _longest_clause(_until_hazard(tuples[start : start + MAX_TUPLES]))
+        yield clause
+        start += length
+
+
+def _until_hazard(tuples: list[Tuple]) -> list[Tuple]:
+    """A message works on its registers in its own time, so only a later clause may use them."""
+    message: Instruction | None = None
+    for index, pair in enumerate(tuples):
+        if message is not None:
+            reads, writes = accesses(pair)
+            touched = reads | writes if message.opcode.kind is Kind.LOAD else writes
+            if pair.add.opcode.words or touched & staging(message):
+                return tuples[:index]
+        if pair.add.opcode.words:
+            message = pair.add
+    return tuples
+
+
+def _longest_clause(tuples: list[Tuple]) -> tuple[Clause, int]:
+    """The encoder knows best how many constants and register ports a clause has."""
+    wired = [_wire(pair, before) for before, pair in zip([Tuple(), *tuples], tuples, strict=False)]
+    for length in range(len(wired), 0, -1):
+        # The last tuple can write only one register, so an empty one may have to follow it.
+        for padding in ((), (Tuple(),)):
+            clause = Clause((*wired[:length], *padding))
+            try:
+                encode_clause(clause)
+            except EncodingError:
+                continue
+            return clause, length
+    raise AssertionError(f"no clause can hold {tuples[0]}")
+
+
+def _wire(pair: Tuple, before: Tuple) -> Tuple:
+    """A result reaches its register two tuples later. Until then it is read from its unit."""
+    recent = {before.fma.destination: Result.FMA_BEFORE, before.add.destination: Result.ADD_BEFORE}
+    return Tuple(
+        _reading(pair.fma, recent),
+        _reading(pair.add, recent | {pair.fma.destination: Result.FMA_NOW}),
+    )
+
+
+def _reading(instruction: Instruction, recent: Mapping[int | None, Result]) -> Instruction:
+    sources = (
+        recent.get(source.number, source) if isinstance(source, Register) else source
+        for source in instruction.sources
+    )
+    return evolve(instruction, sources=tuple(sources))

@@ -1,0 +1,63 @@
+"""Bifrost instructions before they have a unit, a tuple and a clause."""
+
+from collections.abc import Iterable, Iterator
+
+from attrs import Factory, define, frozen
+
+from gpureplay_emulator.mali.bifrost.syntax import Constant, Register, Source, Uniform
+
+GLOBAL_ID = 60
+"""The first of the three registers that a thread starts with its place in the grid in."""
+
+
+@frozen
+class Operation:
+    """Until registers are allocated, numbers beyond the real ones name virtual registers."""
+
+    name: str
+    sources: tuple[Source, ...] = ()
+    flags: frozenset[str] = frozenset()
+    results: tuple[int, ...] = ()
+    stored: tuple[int, ...] = ()
+
+    @property
+    def is_message(self) -> bool:
+        """A load or a store. Its sources are a pointer's two words and an index."""
+        return self.name in ("LOAD", "STORE")
+
+    @property
+    def reads(self) -> set[int]:
+        return registers_in(self.sources).union(self.stored)
+
+    @property
+    def copied(self) -> int | None:
+        source = self.sources[0] if self.name == "MOV.i32" else None
+        return source.number if isinstance(source, Register) else None
+
+
+@define
+class Block:
+    """A branch, if it has a target, is its last operation."""
+
+    operations: list[Operation] = Factory(list)
+    target: int | None = None
+
+
+def registers_in(sources: Iterable[Source]) -> set[int]:
+    return {source.number for source in sources if isinstance(source, Register)}
+
+
+def share_fast_port(sources: Iterable[Source]) -> bool:
+    """Whether one tuple can supply them: it reads one pair of uniforms, or two constants."""
+    listed = list(sources)
+    pairs = {source.word // 2 for source in listed if isinstance(source, Uniform)}
+    constants = {source for source in listed if isinstance(source, Constant)}
+    return 2 * len(pairs) + len(constants) <= 2
+
+
+def successors(blocks: list[Block], index: int) -> Iterator[int]:
+    block = blocks[index]
+    if block.target is not None:
+        yield block.target
+    if index + 1 < len(blocks) and (block.target is None or block.operations[-1].name != "JUMP"):
+        yield index + 1

@@ -1,0 +1,173 @@
+"""A program's connection to a GPU: its tensors, and the kernels that it launches on them."""
+
+import numbers
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import ArrayLike, NDArray
+
+from gpureplay.device import Device
+from gpureplay.errors import InputError
+from gpureplay.families import DEFAULT_CHIP, Chip, find_chip
+from gpureplay.families.mali.interface import Mali
+from gpureplay.text import format_shape
+from gpureplay_emulator.stack.backend import Backend, Launch
+from gpureplay_emulator.stack.language.kernel import Kernel, Parameter
+from gpureplay_emulator.stack.language.program import KernelError, bits_of
+from gpureplay_emulator.stack.language.values import INT_MAX, INT_MIN, Float, Int
+from gpureplay_emulator.stack.mali.backend import MaliBackend
+from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Tensor
+
+_BACKENDS: dict[type, Callable[[Device, Chip], Backend]] = {Mali: MaliBackend}
+_ELEMENTS: dict[str, type[Float] | type[Int]] = {"float32": Float, "int32": Int}
+
+
+@frozen
+class Commands:
+    name: str
+    launches: list[Launch]
+
+
+class Context:
+    """Brings a GPU up. Launches are asynchronous; reading or writing a tensor waits for them.
+
+    Tensors live until the context is closed. `on_job` is told the name of each job submitted.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        gpu: str = DEFAULT_CHIP,
+        *,
+        on_job: Callable[[str], None] | None = None,
+    ) -> None:
+        chip = find_chip(gpu)
+        self._backend = _BACKENDS[type(chip.family)](device, chip)
+        self._on_job = on_job
+        self._captured: Commands | None = None
+
+    def empty(self, shape: int | Sequence[int], dtype: str = "float32") -> Tensor:
+        """A tensor for a kernel or `write` to fill."""
+        return self._allocate(_sizes(shape), dtype, writable=True)
+
+    def tensor(self, array: ArrayLike, *, writable: bool = True) -> Tensor:
+        """A copy of an array: int32 if it holds integers, and float32 otherwise."""
+        values = np.asarray(array)
+        dtype = "int32" if values.dtype.kind in "iu" else "float32"
+        tensor = self._allocate(values.shape, dtype, writable=writable)
+        self._backend.write(tensor.address, _bytes_for(tensor, values))
+        return tensor
+
+    def write(self, tensor: Tensor, array: ArrayLike) -> None:
+        data = _bytes_for(tensor, np.asarray(array))
+        self.wait()
+        self._backend.write(tensor.address, data)
+
+    def read(self, tensor: Tensor) -> NDArray[Any]:
+        self.wait()
+        data = self._backend.read(tensor.address, tensor.size * ELEMENT_SIZE)
+        return np.frombuffer(data, tensor.dtype).reshape(tensor.shape).copy()
+
+    def launch(
+        self,
+        kernel: Callable[..., None],
+        grid: int | Sequence[int],
+        /,
+        *arguments: Tensor | float,
+        **constants: Hashable,
+    ) -> None:
+        """Run `kernel(thread, *arguments, **constants)` in each thread of a grid of up to 3 axes.
+
+        A tensor arrives as a `Pointer`, and a number as a `Float` or an `Int`. Constants arrive as
+        they are, and the kernel is compiled once for each set of them and each grid.
+        """
+        sizes = _sizes(grid)
+        if len(sizes) > 3:
+            raise KernelError(f"a grid has up to 3 axes, not {len(sizes)}")
+        if 0 in sizes:
+            return
+        x, y, z = (*sizes, 1, 1, 1)[:3]
+        bound = [_bind(argument) for argument in arguments]
+        parameters = tuple(parameter for parameter, _ in bound)
+        special = Kernel(kernel, parameters, tuple(constants.items()), (x, y, z))
+        try:
+            for name, constant in constants.items():
+                if not isinstance(constant, Hashable):
+                    raise KernelError(f"the constant '{name}' must be hashable, as a tuple is")
+            self._backend.prepare(special)
+        except KernelError as error:
+            raise KernelError(f"kernel '{special.name}': {error}") from error
+        self.submit(Commands(special.name, [Launch(special, tuple(word for _, word in bound))]))
+
+    @contextmanager
+    def capture(self, name: str) -> Iterator[Commands]:
+        """Compile and collect the launches inside, for `submit` to run as often as wanted."""
+        outer, self._captured = self._captured, Commands(name, [])
+        try:
+            yield self._captured
+        finally:
+            self._captured = outer
+
+    def submit(self, commands: Commands) -> None:
+        """Run captured launches as one job, which a recording shows under their name."""
+        if self._captured is not None:
+            self._captured.launches.extend(commands.launches)
+        elif commands.launches:
+            if self._on_job is not None:
+                self._on_job(commands.name)
+            self._backend.submit(commands.launches)
+
+    def wait(self) -> None:
+        """Return once every launch has finished. Raises `GpuError` if one faulted."""
+        if self._captured is not None:
+            raise InputError("captured launches have not run yet; read and write outside capture()")
+        self._backend.wait()
+
+    def close(self) -> None:
+        """Reset the GPU and free every tensor."""
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _allocate(self, shape: tuple[int, ...], dtype: str, *, writable: bool) -> Tensor:
+        if dtype not in _ELEMENTS:
+            raise InputError(f"a tensor holds {' or '.join(_ELEMENTS)}, not {dtype}")
+        size = Tensor(0, shape).size * ELEMENT_SIZE
+        return Tensor(self._backend.allocate(size, writable=writable), shape, dtype)
+
+
+def _sizes(shape: int | Sequence[int]) -> tuple[int, ...]:
+    sizes = tuple(int(size) for size in np.atleast_1d(shape))
+    if min(sizes, default=0) < 0:
+        raise InputError(f"{sizes} has a negative size")
+    return sizes
+
+
+def _bytes_for(tensor: Tensor, values: NDArray[Any]) -> memoryview:
+    if values.size != tensor.size or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"a {tensor.dtype} tensor of {format_shape(tensor.shape)} cannot take "
+            f"{values.dtype} values of {format_shape(values.shape)}"
+        )
+    return np.ascontiguousarray(values, tensor.dtype).reshape(-1).view(np.uint8).data
+
+
+def _bind(argument: object) -> tuple[Parameter, int]:
+    if isinstance(argument, Tensor):
+        return Parameter(_ELEMENTS[argument.dtype], is_pointer=True), argument.address
+    if isinstance(argument, numbers.Integral):
+        if not INT_MIN <= int(argument) <= INT_MAX:
+            raise KernelError(f"the argument {argument} does not fit 32 bits")
+        return Parameter(Int, is_pointer=False), int(argument) % (1 << 32)
+    if isinstance(argument, numbers.Real):
+        return Parameter(Float, is_pointer=False), bits_of(float(argument))
+    raise KernelError(
+        f"a kernel takes tensors and numbers, not {type(argument).__name__}; see Context.tensor()"
+    )

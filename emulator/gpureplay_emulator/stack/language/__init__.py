@@ -1,0 +1,1 @@
+"""The kernel language: Python functions, traced into a program that any GPU can compile."""

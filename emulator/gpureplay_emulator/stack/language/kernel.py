@@ -1,0 +1,66 @@
+"""A kernel function with everything that is fixed when it is compiled."""
+
+import inspect
+from collections.abc import Callable, Hashable
+from typing import TypeAlias
+
+from attrs import field, frozen
+
+from gpureplay_emulator.stack.language.program import KernelError, Op, Program
+from gpureplay_emulator.stack.language.thread import Pointer, Thread
+from gpureplay_emulator.stack.language.trace import Trace
+from gpureplay_emulator.stack.language.values import Float, Int
+
+Triple: TypeAlias = tuple[int, int, int]
+
+
+@frozen
+class Parameter:
+    type: type[Float] | type[Int]
+    is_pointer: bool
+
+
+@frozen
+class Kernel:
+    function: Callable[..., None]
+    parameters: tuple[Parameter, ...]
+    constants: tuple[tuple[str, Hashable], ...]
+    grid: Triple
+    _spelling: str = field(init=False, repr=False)
+    """Tells apart constants that Python takes for equal, such as 1 and 1.0, or 0.0 and -0.0."""
+
+    @_spelling.default
+    def _spell(self) -> str:
+        return repr(self.constants)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", "kernel").strip("_")
+
+    def trace(self, launched: Triple) -> Program:
+        """`launched` is the grid rounded up to whole workgroups. The extra threads do nothing."""
+        trace = Trace()
+        arguments = [
+            Pointer(trace, n, parameter.type)
+            if parameter.is_pointer
+            else parameter.type(trace, trace.compute(Op.ARGUMENT, immediate=n))
+            for n, parameter in enumerate(self.parameters)
+        ]
+        try:
+            inspect.signature(self.function).bind(None, *arguments, **dict(self.constants))
+        except TypeError as error:
+            raise KernelError(f"the launch does not fit its parameters: {error}") from None
+
+        def ids(sizes: Triple) -> list[Int]:
+            return [
+                Int(trace, trace.compute(Op.THREAD_ID, immediate=axis), 0, size - 1)
+                if size > 1
+                else Int._of(trace, 0)
+                for axis, size in enumerate(sizes)
+            ]
+
+        x, y, z = (n < size for n, size in zip(ids(launched), self.grid, strict=True))
+        thread = Thread(trace, *ids(self.grid))
+        with thread.when(x & y & z):
+            self.function(thread, *arguments, **dict(self.constants))
+        return trace.finish()

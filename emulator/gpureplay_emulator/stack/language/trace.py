@@ -1,0 +1,88 @@
+"""Collects a kernel's instructions while its Python function runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+
+from attrs import Factory, define
+
+from gpureplay_emulator.stack.language.program import Instruction, KernelError, Op, Program
+
+
+@define
+class _Scope:
+    statements: Program
+    computed: dict[tuple[Op, tuple[int, ...], int], int] = Factory(dict)
+    names: set[int] = Factory(set)
+
+
+class Trace:
+    """Computes nothing twice: an expression that an enclosing scope has already is reused."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[int, Instruction] = {}
+        self._scopes = [_Scope([])]
+        self._visible: set[int] = set()
+        self._names = count()
+        self._read: dict[int, int] = {}
+
+    @property
+    def statements(self) -> Program:
+        """Of the innermost scope."""
+        return self._scopes[-1].statements
+
+    def compute(self, op: Op, *sources: int, immediate: int = 0) -> int:
+        self.require(*sources)
+        key = op, sources, immediate
+        for scope in self._scopes:
+            if key in scope.computed:
+                return scope.computed[key]
+        (name,) = self.perform(op, *sources, immediate=immediate, results=1)
+        self._scopes[-1].computed[key] = name
+        return name
+
+    def perform(self, op: Op, *sources: int, immediate: int = 0, results: int) -> tuple[int, ...]:
+        """Append an instruction that must not be merged with an equal one."""
+        self.require(*sources)
+        names = tuple(next(self._names) for _ in range(results))
+        instruction = Instruction(op, names, sources, immediate)
+        self.statements.append(instruction)
+        self.definitions.update(dict.fromkeys(names, instruction))
+        self._scopes[-1].names.update(names)
+        self._visible.update(names)
+        return names
+
+    def read(self, variable: int) -> int:
+        if variable not in self._read:
+            (self._read[variable],) = self.perform(Op.COPY, variable, results=1)
+        return self._read[variable]
+
+    def assign(self, variable: int, value: int) -> None:
+        self.require(variable, value)
+        self.statements.append(Instruction(Op.COPY, (variable,), (value,)))
+        self._read.pop(variable, None)
+
+    def require(self, *names: int) -> None:
+        if not self._visible.issuperset(names):
+            raise KernelError(
+                "a value is used outside the loop or branch that computed it; "
+                "keep it in a variable() made before"
+            )
+
+    @contextmanager
+    def scope(self, statements: Program) -> Iterator[None]:
+        depth = len(self._scopes)
+        self._scopes.append(_Scope(statements))
+        self._read.clear()
+        yield
+        self._check_depth(depth + 1)
+        self._visible -= self._scopes.pop().names
+        self._read.clear()
+
+    def finish(self) -> Program:
+        self._check_depth(1)
+        return self.statements
+
+    def _check_depth(self, depth: int) -> None:
+        if len(self._scopes) != depth:
+            raise KernelError("break and return cannot leave a range(); use repeat_while()")

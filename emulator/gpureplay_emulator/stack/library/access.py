@@ -1,0 +1,178 @@
+"""What the kernels share: strided views of tensors, and ways to read and write them quickly."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeAlias
+
+from attrs import evolve, frozen
+from numpy.typing import ArrayLike
+
+from gpureplay.text import format_shape
+from gpureplay_emulator.stack.language.program import MAX_VECTOR
+from gpureplay_emulator.stack.language.thread import Pointer, Thread
+from gpureplay_emulator.stack.language.values import Bool, Float, Int
+from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Shape, Tensor
+
+Strides: TypeAlias = tuple[int, ...]
+Limits: TypeAlias = tuple[float, float]
+"""What a result is clamped to, which is how Relu and Clip join the kernel before them."""
+
+UNLIMITED: Limits = (-math.inf, math.inf)
+
+
+class Launcher(Protocol):
+    """The part of a `Context` that the library uses."""
+
+    def empty(self, shape: Shape) -> Tensor: ...
+
+    def tensor(self, array: ArrayLike, *, writable: bool = True) -> Tensor: ...
+
+    @property
+    def launch(self) -> Callable[..., None]: ...
+
+
+@frozen
+class View:
+    """Elements of a tensor, `strides` apart along each axis, from the one at `address` on."""
+
+    address: int
+    shape: Shape
+    strides: Strides
+
+    @classmethod
+    def of(cls, tensor: "Tensor | View") -> "View":
+        if isinstance(tensor, View):
+            return tensor
+        return cls(tensor.address, tensor.shape, dense_strides(tensor.shape))
+
+    @property
+    def pointer(self) -> Tensor:
+        return Tensor(self.address, self.shape)
+
+    def transpose(self, order: Sequence[int]) -> "View":
+        shape, strides = (tuple(values[n] for n in order) for values in (self.shape, self.strides))
+        return View(self.address, shape, strides)
+
+    def slice(self, axis: int, indices: range) -> "View":
+        address = self.address + indices.start * self.strides[axis] * ELEMENT_SIZE
+        shape = replaced(self.shape, axis, len(indices))
+        return View(address, shape, replaced(self.strides, axis, self.strides[axis] * indices.step))
+
+    def broadcast(self, shape: Shape) -> "View":
+        added = len(shape) - len(self.shape)
+        if added < 0 or any(
+            n not in (1, m) for n, m in zip(self.shape, shape[added:], strict=True)
+        ):
+            raise ValueError(
+                f"{format_shape(self.shape)} does not broadcast to {format_shape(shape)}"
+            )
+        kept = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return evolve(self, shape=shape, strides=(0,) * added + tuple(kept))
+
+
+def replaced(values: tuple[int, ...], axis: int, value: int) -> tuple[int, ...]:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def dense_strides(shape: Shape) -> Strides:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def collapse(shape: Shape, strides: Sequence[Strides]) -> tuple[Shape, tuple[Strides, ...]]:
+    """The same walk over several views in as few axes as possible, but at least one."""
+    axes: list[tuple[int, Strides]] = []
+    for size, steps in zip(shape, zip(*strides, strict=True), strict=True):
+        if axes and axes[-1][1] == tuple(size * step for step in steps):
+            axes[-1] = axes[-1][0] * size, steps
+        elif size != 1:
+            axes.append((size, steps))
+    sizes, all_steps = zip(*axes or [(1, (0,) * len(strides))], strict=True)
+    return sizes, tuple(zip(*all_steps, strict=True))
+
+
+def unravel(index: Int, shape: Shape) -> list[Int]:
+    """The coordinates of the element at a row-major index."""
+    coordinates = []
+    for size in reversed(shape):
+        coordinates.append(index % size)
+        index //= size
+    return coordinates[::-1]
+
+
+def offset(coordinates: Iterable[Int | int], strides: Iterable[int]) -> Int | int:
+    return sum(n * stride for n, stride in zip(coordinates, strides, strict=True))
+
+
+def within(coordinates: Iterable[Int], shape: Shape) -> Bool | bool:
+    inside: Bool | bool = True
+    for n, size in zip(coordinates, shape, strict=True):
+        inside &= (n >= 0) & (n < size)
+    return inside
+
+
+def loop_nest(thread: Thread, shape: Shape) -> Iterator[tuple[Int, ...]]:
+    """A loop on the GPU for each axis, one inside the other."""
+    if not shape:
+        yield ()
+        return
+    for index in thread.range(shape[0]):
+        for rest in loop_nest(thread, shape[1:]):
+            yield index, *rest
+
+
+@frozen
+class Tiling:
+    """Cuts an axis into tiles of equal length, so that no kernel needs a bounds check.
+
+    Where they do not divide it, the last tile overlaps the one before, and writes the same values.
+    """
+
+    size: int
+    longest: int = MAX_VECTOR
+
+    @property
+    def length(self) -> int:
+        return max(1, min(self.size, self.longest))
+
+    @property
+    def count(self) -> int:
+        return -(-self.size // self.length)
+
+    def start(self, tile: Int) -> Int:
+        return (tile * self.length).minimum(self.size - self.length)
+
+
+class Gather:
+    """Elements at fixed offsets from an index. Each is loaded on first use, with its neighbours."""
+
+    def __init__(self, pointer: Pointer[Float], index: Int | int, offsets: Iterable[int]) -> None:
+        self._pointer = pointer
+        self._index = index
+        self._wanted = set(offsets)
+        self._loaded: dict[int, Float] = {}
+
+    def __getitem__(self, at: int) -> Float:
+        if at not in self._loaded:
+            count = 1 + max(n for n in range(MAX_VECTOR) if at + n in self._wanted)
+            self._loaded.update(enumerate(self._pointer.load(self._index + at, count), at))
+        return self._loaded[at]
+
+
+def load_run(pointer: Pointer[Float], index: Int | int, stride: int, count: int) -> list[Float]:
+    offsets = [n * stride for n in range(count)]
+    gather = Gather(pointer, index, offsets)
+    return [gather[at] for at in offsets]
+
+
+def store_run(pointer: Pointer[Float], index: Int | int, stride: int, values: list[Float]) -> None:
+    if stride == 1:
+        pointer.store(index, values)
+        return
+    for n, value in enumerate(values):
+        pointer[index + n * stride] = value
+
+
+def clamp(x: Float, low: float, high: float) -> Float:
+    if low != -math.inf:
+        x = x.maximum(low)
+    return x if high == math.inf else x.minimum(high)

@@ -1,0 +1,108 @@
+"""What elementwise kernels compute. Each takes one element of each tensor, then its settings."""
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+from gpureplay_emulator.stack.language.values import Float
+
+_TANH_SERIES = (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835)
+_ERF_SERIES = tuple(
+    2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6)
+)
+# Abramowitz and Stegun, formula 7.1.26.
+_ERF_SCALE = 0.3275911
+_ERF_TAIL = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+
+
+def _polynomial(x: Float, coefficients: Sequence[float]) -> Float:
+    """The constant term comes first."""
+    *lower, second, highest = coefficients
+    return reduce(lambda total, term: total * x + term, reversed(lower), x * highest + second)
+
+
+def identity(x: Float) -> Float:
+    return x
+
+
+def total(*terms: Float) -> Float:
+    return reduce(operator.add, terms)
+
+
+def square(x: Float) -> Float:
+    return x * x
+
+
+def clip(x: Float, low: Float | float, high: Float | float) -> Float:
+    return x.maximum(low).minimum(high)
+
+
+def leaky_relu(x: Float, slope: Float | float) -> Float:
+    return (x < 0).select(x * slope, x)
+
+
+def sigmoid(x: Float) -> Float:
+    return 1 / (1 + (-x).exp())
+
+
+def hard_sigmoid(x: Float, alpha: float, beta: float) -> Float:
+    return clip(x * alpha + beta, 0, 1)
+
+
+def hard_swish(x: Float) -> Float:
+    return x * hard_sigmoid(x, 1 / 6, 0.5)
+
+
+def tanh(x: Float) -> Float:
+    # Near zero the closed form cancels, so a series takes over.
+    return (abs(x) < 0.3).select(x * _polynomial(x * x, _TANH_SERIES), 1 - 2 / ((2 * x).exp() + 1))
+
+
+def _erfc(size: Float) -> Float:
+    t = 1 / (1 + _ERF_SCALE * size)
+    return t * _polynomial(t, _ERF_TAIL) * (-size * size).exp()
+
+
+def erf(x: Float) -> Float:
+    far = 1 - _erfc(abs(x))
+    return (abs(x) < 0.5).select(x * _polynomial(x * x, _ERF_SERIES), (x < 0).select(-far, far))
+
+
+def gelu(x: Float) -> Float:
+    tail = 0.5 * _erfc(abs(x) * math.sqrt(0.5))
+    return x * (x < 0).select(tail, 1 - tail)
+
+
+def gelu_tanh(x: Float) -> Float:
+    return x * sigmoid(2 * math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))
+
+
+def batch_norm(
+    x: Float, scale: Float, bias: Float, mean: Float, variance: Float, epsilon: float
+) -> Float:
+    return (x - mean) * (scale / (variance + epsilon).sqrt()) + bias
+
+
+def squared_distance(x: Float, mean: Float) -> Float:
+    return square(x - mean)
+
+
+def inverse_deviation(variance: Float, epsilon: float) -> Float:
+    return 1 / (variance + epsilon).sqrt()
+
+
+def layer_norm(x: Float, mean: Float, inverse: Float, scale: Float, *bias: Float) -> Float:
+    return total((x - mean) * inverse * scale, *bias)
+
+
+def response_norm(x: Float, squares: Float, bias: float, alpha: float, beta: float) -> Float:
+    return x * (squares * alpha + bias) ** -beta
+
+
+def shifted_exp(x: Float, peak: Float) -> Float:
+    return (x - peak).exp()
+
+
+def softmax(x: Float, peak: Float, exponentials: Float) -> Float:
+    return shifted_exp(x, peak) / exponentials

@@ -1,0 +1,1 @@
+"""The Mali driver, and the jobs that it submits."""

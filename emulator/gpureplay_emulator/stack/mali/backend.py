@@ -1,0 +1,119 @@
+"""The user-space half of the Mali stack: loads shaders, and describes launches as jobs."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from attrs import frozen
+
+from gpureplay.device import Bytes, Device
+from gpureplay.families import Chip
+from gpureplay.families.family import Permission
+from gpureplay_emulator.mali import descriptors
+from gpureplay_emulator.mali.descriptors import (
+    ComputePayload,
+    JobHeader,
+    JobType,
+    LocalStorage,
+    ShaderState,
+)
+from gpureplay_emulator.stack.backend import Launch
+from gpureplay_emulator.stack.bifrost.compiler import compile_program
+from gpureplay_emulator.stack.heap import Heap
+from gpureplay_emulator.stack.language.kernel import Kernel, Triple
+from gpureplay_emulator.stack.language.program import KernelError
+from gpureplay_emulator.stack.mali.driver import MaliDriver
+
+MAX_ARGUMENTS = 64
+
+_GROUP_THREADS = 64
+_COUNT_BITS = 32
+_GLOBAL_ID_PRELOADS = 0b1110_0000
+_BARRIER_BYTE = 17
+"""Its lowest bit makes a job wait for those before it in the chain."""
+_PREFETCHED = 128
+"""The GPU may fetch this far past the end of a shader."""
+
+
+@frozen
+class Shader:
+    code: bytes
+    local_size: Triple
+    group_count: Triple
+
+
+@lru_cache(maxsize=4096)
+def compile_kernel(kernel: Kernel) -> Shader:
+    if len(kernel.parameters) > MAX_ARGUMENTS:
+        raise KernelError(f"it has more than {MAX_ARGUMENTS} arguments")
+    x = _group_extent(kernel.grid[0], _GROUP_THREADS)
+    y = _group_extent(kernel.grid[1], _GROUP_THREADS // x)
+    z = _group_extent(kernel.grid[2], _GROUP_THREADS // (x * y))
+    i, j, k = (-(-size // extent) for size, extent in zip(kernel.grid, (x, y, z), strict=True))
+    if sum((size - 1).bit_length() for size in (x, y, z, i, j, k)) >= _COUNT_BITS:
+        raise KernelError("its grid has too many threads for one job")
+    return Shader(compile_program(kernel.trace((x * i, y * j, z * k))), (x, y, z), (i, j, k))
+
+
+def _group_extent(size: int, most: int) -> int:
+    """A divisor needs no idle threads, so it wins unless it leaves workgroups nearly empty."""
+    divisor = max(n for n in range(1, most + 1) if size % n == 0)
+    return divisor if divisor == size or 4 * divisor >= most else most
+
+
+class MaliBackend:
+    def __init__(self, device: Device, chip: Chip) -> None:
+        self._driver = driver = MaliDriver(device, chip.identity)
+        read, write = Permission.READ, Permission.READ | Permission.WRITE
+        self._code, self._constants, self._data, self._arguments, self._jobs = (
+            Heap(partial(driver.map, permission=permission))
+            for permission in (read | Permission.EXECUTE, read, write, read, write)
+        )
+        self._storage = self._place(self._constants, LocalStorage().pack())
+        self._states: dict[Kernel, tuple[Shader, int]] = {}
+
+    def allocate(self, size: int, *, writable: bool) -> int:
+        return (self._data if writable else self._constants).allocate(size)
+
+    def read(self, address: int, size: int) -> bytes:
+        return self._driver.read(address, size)
+
+    def write(self, address: int, data: Bytes) -> None:
+        self._driver.write(address, data)
+
+    def prepare(self, kernel: Kernel) -> None:
+        if kernel not in self._states:
+            shader = compile_kernel(kernel)
+            code = self._place(self._code, shader.code + bytes(_PREFETCHED))
+            state = ShaderState(code, len(kernel.parameters), _GLOBAL_ID_PRELOADS)
+            self._states[kernel] = shader, self._place(self._constants, state.pack())
+
+    def submit(self, launches: Sequence[Launch]) -> None:
+        first = self._jobs.allocate(descriptors.JOB_SIZE * len(launches))
+        chain = bytearray()
+        for index, launch in enumerate(launches, 1):
+            following = first + descriptors.JOB_SIZE * index if index < len(launches) else 0
+            header = bytearray(JobHeader(JobType.COMPUTE, index, following).pack())
+            header[_BARRIER_BYTE] |= index > 1
+            chain += header + self._payload(launch).pack()
+        self._driver.write(first, chain)
+        self._driver.submit(first)
+
+    def wait(self) -> None:
+        self._driver.wait()
+        self._jobs.clear()
+        self._arguments.clear()
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def _payload(self, launch: Launch) -> ComputePayload:
+        shader, state = self._states[launch.kernel]
+        pairs = struct.pack(f"<{len(launch.arguments)}Q", *launch.arguments)
+        uniforms = self._place(self._arguments, pairs)
+        return ComputePayload(shader.local_size, shader.group_count, uniforms, state, self._storage)
+
+    def _place(self, heap: Heap, data: bytes) -> int:
+        address = heap.allocate(len(data))
+        self._driver.write(address, data)
+        return address

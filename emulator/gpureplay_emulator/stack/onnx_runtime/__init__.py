@@ -1,0 +1,1 @@
+"""Runs ONNX models on the stack. Only `loading` and `analysis` import the onnx package."""

@@ -1,0 +1,132 @@
+"""Walks a model's nodes: folds constants, works out shapes, and notes what the GPU cannot do."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import onnx
+
+from gpureplay.errors import InputError
+from gpureplay.replayer.arrays import Array
+from gpureplay.replayer.verifier import MAX_MEMORY
+from gpureplay.text import format_size
+from gpureplay_emulator.stack.onnx_runtime.call import Value
+from gpureplay_emulator.stack.onnx_runtime.graph import Node
+from gpureplay_emulator.stack.onnx_runtime.operators import SUPPORTED, DryRun, lower
+from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Tensor
+
+_SUBGRAPHS = (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS)
+_SHAPE_ONLY = ("Shape", "Size")
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def type_name(element: int) -> str:
+    known = element in onnx.TensorProto.DataType.values()
+    name: str = onnx.TensorProto.DataType.Name(element).lower() if known else "unknown"
+    return {"double": "float64"}.get(name, name)
+
+
+class Analysis:
+    def __init__(self, model: onnx.ModelProto, opset: int) -> None:
+        self._model = model
+        self._opset = opset
+        self._checker = onnx.checker.C.CheckerContext()
+        self._checker.ir_version = model.ir_version
+        self._checker.opset_imports = {"": opset}
+        self._from_shapes: set[str] = set()
+        self.values: dict[str, Value] = {}
+        self.unknown: set[str] = set()
+        """What a problem keeps from being worked out."""
+        self.nodes: list[Node] = []
+        self.problems: list[str] = []
+
+    def refuse(self, subject: str, reason: str, outputs: Iterable[str]) -> None:
+        self.problems.append(f"{subject}: {reason}")
+        self.unknown.update(outputs)
+
+    def add_nodes(self, outputs: Iterable[str]) -> None:
+        """Only those that the outputs depend on count."""
+        needed = set(outputs)
+        live = []
+        for index, proto in reversed(list(enumerate(self._model.graph.node))):
+            if not needed.isdisjoint(filter(None, proto.output)):
+                needed.update(proto.input)
+                live.append((index, proto))
+        for index, proto in reversed(live):
+            name = proto.name or f"{proto.op_type}_{index}"
+            try:
+                self._add(name, proto, tuple(n if n in needed else "" for n in proto.output))
+            except (ValueError, InputError, onnx.checker.ValidationError) as error:
+                self.refuse(f"node '{name}' ({proto.op_type})", first_line(error), proto.output)
+            except (ArithmeticError, LookupError, MemoryError, TypeError):
+                reason = "its inputs and attributes do not fit together"
+                self.refuse(f"node '{name}' ({proto.op_type})", reason, proto.output)
+
+    def _add(self, name: str, proto: onnx.NodeProto, outputs: tuple[str, ...]) -> None:
+        operator, inputs = proto.op_type, [name for name in proto.input if name]
+        if any(attribute.type in _SUBGRAPHS for attribute in proto.attribute):
+            raise ValueError(
+                "control flow is not supported; record each way, and let the CPU choose"
+            )
+        if proto.domain not in ("", "ai.onnx"):
+            raise ValueError(f"operators of the domain '{proto.domain}' are not supported")
+        for missing in (n for n in inputs if n not in self.values and n not in self.unknown):
+            raise ValueError(f"nothing before it computes '{missing}'")
+        for repeated in (n for n in outputs if n in self.values):
+            raise ValueError(f"'{repeated}' has a value already")
+
+        folds = not operator.startswith(_RANDOM) and (
+            operator in _SHAPE_ONLY or all(map(self._is_constant, inputs))
+        )
+        if not folds and operator not in SUPPORTED:
+            raise ValueError("the operator is not supported")
+        proto.domain = ""
+        onnx.checker.check_node(proto, self._checker)
+        if not self.unknown.isdisjoint(inputs):
+            self.unknown.update(proto.output)
+            self._from_shapes.update(proto.output if folds else ())
+        elif folds:
+            self.values.update(self._evaluate(proto))
+        else:
+            attributes = {attribute.name: _plain(attribute) for attribute in proto.attribute}
+            self._lower(Node(name, operator, self._opset, tuple(proto.input), outputs, attributes))
+
+    def _is_constant(self, name: str) -> bool:
+        """Or would be one, if every shape were known."""
+        return name in self._from_shapes or isinstance(self.values.get(name), np.ndarray)
+
+    def _lower(self, node: Node) -> None:
+        results = lower(DryRun(), node, self.values)
+        if any(tensor.size * ELEMENT_SIZE > MAX_MEMORY for tensor in results.values()):
+            raise ValueError(f"its result is larger than {format_size(MAX_MEMORY)}")
+        self.values.update(results)
+        self.nodes.append(node)
+
+    def _evaluate(self, proto: onnx.NodeProto) -> dict[str, Array]:
+        from onnx.reference import ReferenceEvaluator  # Slow to import, and many models need none.
+
+        feeds = {name: _as_array(self.values[name]) for name in proto.input if name}
+        outputs = [name for name in proto.output if name]
+        given, wanted = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feeds, outputs))
+        graph = onnx.helper.make_graph([proto], "constant", given, wanted)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                results = ReferenceEvaluator(graph, opsets={"": self._opset}).run(None, feeds)
+            return {name: np.asarray(value) for name, value in zip(outputs, results, strict=True)}
+        except Exception as error:  # Each operator of the evaluator fails in its own way.
+            raise ValueError(f"cannot compute its constant result: {first_line(error)}") from error
+
+
+def _as_array(value: Value) -> Array:
+    """A tensor stands for its shape alone, and takes no memory."""
+    return np.broadcast_to(np.float32(0), value.shape) if isinstance(value, Tensor) else value
+
+
+def _plain(attribute: onnx.AttributeProto) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

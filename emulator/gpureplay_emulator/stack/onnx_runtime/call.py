@@ -1,0 +1,84 @@
+"""What an operator sees of its node, and the registry of operators."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from attrs import frozen
+
+from gpureplay.replayer.arrays import Array
+from gpureplay_emulator.stack.library.access import Launcher
+from gpureplay_emulator.stack.onnx_runtime.graph import Node
+from gpureplay_emulator.stack.tensor import Tensor
+
+Value: TypeAlias = Tensor | Array
+"""On the GPU, or a constant."""
+
+
+@frozen
+class Call:
+    """An operator launches kernels and returns its results, or says why not in a `ValueError`."""
+
+    gpu: Launcher
+    node: Node
+    values: Mapping[str, Value]
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return self.node.attributes.get(name, default)
+
+    def value(self, position: int) -> Value | None:
+        name = self.node.inputs[position] if position < len(self.node.inputs) else ""
+        return self.values[name] if name else None
+
+    def tensor(self, position: int) -> Tensor:
+        tensor = self.optional_tensor(position)
+        if tensor is None:
+            raise ValueError(f"it lacks its input {position}")
+        return tensor
+
+    def optional_tensor(self, position: int) -> Tensor | None:
+        value = self.value(position)
+        if value is None or isinstance(value, Tensor):
+            return value
+        if value.dtype != np.float32:
+            name = self.node.inputs[position]
+            raise ValueError(f"'{name}' holds {value.dtype} values, and only float32 is supported")
+        return self.gpu.tensor(value, writable=False)
+
+    def tensors(self) -> list[Tensor]:
+        return [self.tensor(n) for n, name in enumerate(self.node.inputs) if name]
+
+    def setting(self, position: int, attribute: str = "") -> list[Any] | None:
+        """Numbers that shape the result: a constant input, or in older opsets an attribute."""
+        value = self.value(position)
+        if isinstance(value, Tensor):
+            raise ValueError(f"'{self.node.inputs[position]}' must be a constant")
+        given = self.attribute(attribute) if value is None else value
+        return None if given is None else list(np.ravel(given).tolist())
+
+
+Operator: TypeAlias = Callable[[Call], Tensor | Sequence[Tensor]]
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def implements(*names: str) -> Callable[[Operator], Operator]:
+    def register(operator: Operator) -> Operator:
+        OPERATORS.update(dict.fromkeys(names, operator))
+        return operator
+
+    return register
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"there is no axis {axis} among {rank}")
+    return axis % rank
+
+
+def axes_of(axes: Sequence[int] | None, rank: int) -> list[int]:
+    """All of them, if none are named."""
+    chosen = [axis_of(axis, rank) for axis in (range(rank) if axes is None else axes)]
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"the axes {list(axes or ())} repeat")
+    return chosen

@@ -1,0 +1,41 @@
+"""Turns a node into launches, on a GPU or only to learn its shapes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpureplay_emulator.stack.library.access import Launcher
+from gpureplay_emulator.stack.onnx_runtime import (  # noqa: F401
+    ops_layers,
+    ops_layout,
+    ops_math,
+    ops_resize,
+)
+from gpureplay_emulator.stack.onnx_runtime.call import OPERATORS, Call, Value
+from gpureplay_emulator.stack.onnx_runtime.graph import Node
+from gpureplay_emulator.stack.tensor import Shape, Tensor
+
+SUPPORTED = frozenset(OPERATORS)
+
+
+class DryRun:
+    """A `Launcher` without a GPU."""
+
+    def empty(self, shape: Shape) -> Tensor:
+        return Tensor(0, shape)
+
+    def tensor(self, array: ArrayLike, *, writable: bool = True) -> Tensor:
+        return Tensor(0, np.shape(array))
+
+    def launch(self, *arguments: object, **constants: object) -> None:
+        pass
+
+
+def lower(gpu: Launcher, node: Node, values: Mapping[str, Value]) -> dict[str, Tensor]:
+    """The node's results by name."""
+    returned = OPERATORS[node.operator](Call(gpu, node, values))
+    results = [returned] if isinstance(returned, Tensor) else returned
+    if extra := [name for name in node.outputs[len(results) :] if name]:
+        raise ValueError(f"its further output '{extra[0]}' is not supported")
+    return {name: tensor for name, tensor in zip(node.outputs, results, strict=False) if name}

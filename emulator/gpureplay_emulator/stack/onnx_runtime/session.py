@@ -1,0 +1,35 @@
+"""A model made ready on a GPU: its weights uploaded, its kernels compiled, a job for each node."""
+
+from collections.abc import Mapping
+
+from numpy.typing import ArrayLike
+
+from gpureplay.replayer.arrays import Array
+from gpureplay_emulator.stack.context import Commands, Context
+from gpureplay_emulator.stack.onnx_runtime.call import Value
+from gpureplay_emulator.stack.onnx_runtime.graph import Graph
+from gpureplay_emulator.stack.onnx_runtime.operators import lower
+from gpureplay_emulator.stack.tensor import Tensor
+
+
+class Session:
+    def __init__(self, context: Context, graph: Graph) -> None:
+        self._context = context
+        self._inputs = {name: context.empty(graph.shapes[name]) for name in graph.inputs}
+        self._jobs: list[Commands] = []
+        values: dict[str, Value] = {**graph.constants, **self._inputs}
+        for node in graph.nodes:
+            with context.capture(node.name) as commands:
+                values.update(lower(context, node, values))
+            self._jobs.append(commands)
+        self._outputs = {name: self._on_gpu(values[name]) for name in graph.outputs}
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        for name, tensor in self._inputs.items():
+            self._context.write(tensor, inputs[name])
+        for commands in self._jobs:
+            self._context.submit(commands)
+        return {name: self._context.read(tensor) for name, tensor in self._outputs.items()}
+
+    def _on_gpu(self, value: Value) -> Tensor:
+        return value if isinstance(value, Tensor) else self._context.tensor(value, writable=False)

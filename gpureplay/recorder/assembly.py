@@ -1,0 +1,141 @@
+"""Puts what the tap captured together as a recording with three phases."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import evolve, frozen
+
+from gpureplay.families import Chip
+from gpureplay.families.family import Permission
+from gpureplay.recorder.folding import find_jobs
+from gpureplay.recorder.memory import Transfer
+from gpureplay.recorder.search import Place
+from gpureplay.recorder.tap import Capture
+from gpureplay.recording import actions as act
+from gpureplay.recording.dump import Dump
+from gpureplay.recording.model import Buffer, Recording, Role
+from gpureplay.replayer.arrays import Array
+
+
+@frozen(eq=False)
+class Found:
+    """A buffer. State lies in a transfer of the setup phase, and the others in one of the run."""
+
+    name: str
+    role: Role
+    place: Place
+    example: Array
+    keep_example: bool = False
+
+
+def assemble(chip: Chip, setup: Capture, run: Capture, found: Sequence[Found]) -> Recording:
+    assembler = _Assembler(found)
+    first_map = next((n for n, a in enumerate(setup.actions) if isinstance(a, act.Map)), None)
+    init = setup.actions[:first_map]
+    inputs = {item.place.transfer for item in found if item.role is Role.INPUT}
+    early, late = _hoist(setup, run, inputs)
+    before = assembler.convert(setup.actions[len(init) :], setup, (Role.STATE,))
+    before += assembler.convert(early, run, ())
+    actions = init + before + assembler.convert(late, run, (Role.INPUT, Role.OUTPUT))
+    actions += [act.CopyOut(n) for n, item in enumerate(found) if item.role is Role.STATE]
+    buffers = [assembler.buffer(item, setup if item.role is Role.STATE else run) for item in found]
+    return Recording(
+        gpu=chip.name,
+        actions=tuple(actions),
+        setup_start=len(init),
+        run_start=len(init) + len(before),
+        jobs=tuple(find_jobs(actions, chip.family)),
+        buffers=tuple(buffers),
+        dumps=tuple(map(Dump.of, assembler.dumps)),
+    )
+
+
+def _hoist(
+    setup: Capture, run: Capture, inputs: set[int]
+) -> tuple[list[act.Action], list[act.Action]]:
+    """Split a run into what once is enough for, and what every run needs.
+
+    Once is enough for a mapping that stays, and for bytes that neither the CPU nor the GPU can
+    change again, such as shaders and their arguments. `inputs` are the transfers that hold one.
+    """
+    if any(isinstance(action, act.Unmap) for action in setup.actions + run.actions):
+        return [], run.actions
+    read_only = [
+        range(action.address, action.address + action.size)
+        for action in setup.actions + run.actions
+        if isinstance(action, act.Map) and Permission.WRITE not in action.permission
+    ]
+    rewritten = _overlapping([t for t in setup.transfers + run.transfers if t.is_write])
+    early: list[act.Action] = []
+    late: list[act.Action] = []
+    for action in run.actions:
+        lasts = isinstance(action, act.Map) or (
+            isinstance(action, act.Upload)
+            and action.dump not in inputs
+            and action.address not in rewritten
+            and any(action.address in addresses for addresses in read_only)
+        )
+        (early if lasts else late).append(action)
+    return early, late
+
+
+def _overlapping(transfers: list[Transfer]) -> set[int]:
+    """The addresses of those that share a byte with another."""
+    found: set[int] = set()
+    furthest: Transfer | None = None
+    for transfer in sorted(transfers, key=lambda transfer: transfer.address):
+        if furthest is not None and transfer.address < furthest.end:
+            found |= {transfer.address, furthest.address}
+        if furthest is None or transfer.end > furthest.end:
+            furthest = transfer
+    return found
+
+
+class _Assembler:
+    def __init__(self, found: Sequence[Found]) -> None:
+        self._found = found
+        self.dumps: dict[bytes, int] = {}
+
+    def convert(
+        self, actions: list[act.Action], capture: Capture, roles: tuple[Role, ...]
+    ) -> list[act.Action]:
+        """Replace transfers by copies of the buffers in them, and by uploads of the rest."""
+        inside: dict[int, list[int]] = {}
+        for index, item in sorted(enumerate(self._found), key=lambda pair: pair[1].place):
+            if item.role in roles:
+                inside.setdefault(item.place.transfer, []).append(index)
+        converted: list[act.Action] = []
+        for action in actions:
+            match action:
+                case act.Upload(_, number):
+                    converted += self._write(capture.transfers[number], inside.get(number, []))
+                case act.CopyOut(number):
+                    converted += map(act.CopyOut, inside.get(number, []))
+                case _:
+                    converted.append(action)
+        return converted
+
+    def buffer(self, item: Found, capture: Capture) -> Buffer:
+        example = item.example
+        address = capture.transfers[item.place.transfer].address + item.place.offset
+        buffer = Buffer(
+            item.name, item.role, address, example.nbytes, example.dtype.name, example.shape
+        )
+        return (
+            evolve(buffer, default=self._dump(example.tobytes())) if item.keep_example else buffer
+        )
+
+    def _write(self, transfer: Transfer, buffers: list[int]) -> Iterator[act.Action]:
+        start = 0
+        for index in buffers:
+            item = self._found[index]
+            yield from self._upload(transfer, start, item.place.offset)
+            yield act.CopyIn(index)
+            start = item.place.offset + item.example.nbytes
+        yield from self._upload(transfer, start, len(transfer.data))
+
+    def _upload(self, transfer: Transfer, start: int, end: int) -> Iterator[act.Upload]:
+        if start < end:
+            yield act.Upload(transfer.address + start, self._dump(transfer.data[start:end]))
+
+    def _dump(self, data: bytes) -> int:
+        return self.dumps.setdefault(data, len(self.dumps))

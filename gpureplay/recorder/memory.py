@@ -1,0 +1,128 @@
+"""Follows a driver's mappings, and turns the CPU's physical accesses into GPU addresses."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+
+from attrs import frozen
+
+from gpureplay.device import PAGE_SIZE, Device
+from gpureplay.families.family import Family, PageEntry
+from gpureplay.recording import actions as act
+
+
+@frozen
+class Transfer:
+    """Bytes that the CPU wrote to GPU memory, or read from it."""
+
+    address: int
+    data: bytes
+    is_write: bool
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+
+class MemoryWatcher:
+    def __init__(self, device: Device, family: Family) -> None:
+        self._device = device
+        self._family = family
+        self._entries: dict[int, PageEntry] = {}
+        self._addresses: dict[int, int] = {}
+        """The GPU address of each mapped physical page."""
+        self._mappings: list[act.Map] = []
+        self._written: dict[int, list[tuple[int, int]]] = {}
+        """By physical page, the offsets between which the CPU wrote since the last dump."""
+        self._unmapped: dict[int, list[tuple[int, int]]] = {}
+        """The same for pages that the GPU cannot see, or not yet. Page tables are among them."""
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._written)
+
+    def note_write(self, physical: int, size: int) -> None:
+        for page, start, end in _by_page(physical, size):
+            self._written.setdefault(page, []).append((start, end))
+
+    def note_freed(self, pages: Iterable[int]) -> None:
+        for page in pages:
+            self._written.pop(page, None)
+            self._unmapped.pop(page, None)
+
+    def follow_mappings(self, registers: Mapping[int, int]) -> list[act.Map | act.Unmap]:
+        """What has changed in the page table, which only a write to an unmapped page can do."""
+        if self._written.keys() <= self._addresses.keys():
+            return []
+        old, new = self._entries, self._family.read_page_table(self._device, registers)
+        gone = [m for m in self._mappings if any(new.get(a) != old[a] for a in _pages_of(m))]
+        self._mappings = [mapping for mapping in self._mappings if mapping not in gone]
+        covered = {address for mapping in self._mappings for address in _pages_of(mapping)}
+        added = list(_runs({a: entry for a, entry in new.items() if a not in covered}))
+        self._mappings += added
+        self._entries = new
+        self._addresses = {entry.physical: address for address, entry in new.items()}
+        return [*(act.Unmap(mapping.address) for mapping in gone), *added]
+
+    def dump(self) -> list[Transfer]:
+        """What the CPU changed since the last dump. The rest of a page may be the GPU's work."""
+        for page, ranges in self._written.items():
+            self._unmapped.setdefault(page, []).extend(ranges)
+        self._written = {}
+        visible = sorted(
+            self._unmapped.keys() & self._addresses.keys(), key=self._addresses.__getitem__
+        )
+        pieces = (
+            (self._addresses[page] + start, self._device.read_memory(page + start, end - start))
+            for page in visible
+            for start, end in _merged(self._unmapped.pop(page))
+        )
+        return join(pieces, is_write=True)
+
+    def locate(self, physical: int, data: bytes) -> Iterator[tuple[int, bytes]]:
+        """The GPU address and the bytes of each mapped page of a read."""
+        for page, start, end in _by_page(physical, len(data)):
+            if page in self._addresses:
+                offset = page + start - physical
+                yield self._addresses[page] + start, data[offset : offset + end - start]
+
+
+def join(pieces: Iterable[tuple[int, bytes]], *, is_write: bool) -> list[Transfer]:
+    """One transfer for each run of pieces that follow on from each other."""
+    runs: list[tuple[int, list[bytes]]] = []
+    end = None
+    for address, data in pieces:
+        if address != end:
+            runs.append((address, []))
+        runs[-1][1].append(data)
+        end = address + len(data)
+    return [Transfer(address, b"".join(parts), is_write) for address, parts in runs]
+
+
+def _by_page(address: int, size: int) -> Iterator[tuple[int, int, int]]:
+    for page in range(address - address % PAGE_SIZE, address + size, PAGE_SIZE):
+        yield page, max(address - page, 0), min(address + size - page, PAGE_SIZE)
+
+
+def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _pages_of(mapping: act.Map) -> range:
+    return range(mapping.address, mapping.address + mapping.size, PAGE_SIZE)
+
+
+def _runs(entries: dict[int, PageEntry]) -> Iterator[act.Map]:
+    """A mapping for each run of neighbouring pages that allow the same."""
+    keys = (
+        (address - PAGE_SIZE * index, entry.permission, entry.attributes, address)
+        for index, (address, entry) in enumerate(sorted(entries.items()))
+    )
+    for (_, permission, attributes), run in groupby(keys, key=lambda key: key[:3]):
+        addresses = [key[3] for key in run]
+        yield act.Map(addresses[0], PAGE_SIZE * len(addresses), permission, attributes)

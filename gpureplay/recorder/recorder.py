@@ -1,0 +1,212 @@
+"""Records a workload: runs it under the tap on several inputs, and checks the result by replay."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from attrs import evolve, frozen
+from numpy.typing import ArrayLike
+
+from gpureplay.device import Device
+from gpureplay.errors import InputError, RecordingError
+from gpureplay.families import Chip
+from gpureplay.recorder.assembly import Found, assemble
+from gpureplay.recorder.comparison import first_different_job, slowest_of
+from gpureplay.recorder.search import Place, find, opposite_of, probe_like
+from gpureplay.recorder.tap import Capture, Tap
+from gpureplay.recording.model import DTYPES, Recording, Role
+from gpureplay.replayer.arrays import Array
+from gpureplay.replayer.events import DivergedError
+from gpureplay.replayer.replayer import Replayer
+
+MAX_TRIALS = 8
+
+Arrays: TypeAlias = Mapping[str, Array]
+Step: TypeAlias = Callable[[Arrays], Mapping[str, ArrayLike]]
+Workload: TypeAlias = Callable[[Tap, Arrays], Step]
+"""Takes a fresh device and the initial state, sets up, and returns what to do for each input."""
+
+_NARROWED = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
+
+
+@frozen(eq=False)
+class _Trial:
+    setup: Capture
+    run: Capture
+    arrays: dict[Role, Arrays]
+    job_names: list[str]
+
+
+def record(
+    workload: Workload,
+    chip: Chip,
+    new_device: Callable[[], Device],
+    inputs: Mapping[str, ArrayLike],
+    state: Mapping[str, ArrayLike] | None = None,
+    *,
+    keep_examples: bool = True,
+    progress: Callable[[str], None] | None = None,
+) -> Recording:
+    """`inputs` are examples. With `keep_examples` they are tried too, and become the defaults."""
+    examples = {Role.INPUT: _examples(inputs), Role.STATE: _examples(state or {})}
+    recorder = _Recorder(workload, chip, new_device, examples, keep_examples, progress)
+    return recorder.record()
+
+
+def _examples(given: Mapping[str, ArrayLike]) -> Arrays:
+    arrays = {name: np.asarray(value) for name, value in given.items()}
+    narrowed = {
+        n: a.astype(_NARROWED.get(a.dtype.name, a.dtype), copy=False) for n, a in arrays.items()
+    }
+    return _checked(narrowed)
+
+
+def _checked(arrays: Arrays) -> Arrays:
+    for name, array in arrays.items():
+        if array.dtype.name not in DTYPES or not array.size:
+            what = f"holds {array.dtype} values" if array.size else "is empty"
+            raise InputError(f"'{name}' {what}, so it cannot be a buffer of a recording")
+    return arrays
+
+
+def _each(given: dict[Role, Arrays], make: Callable[[Array], Array]) -> dict[Role, Arrays]:
+    return {role: {name: make(a) for name, a in arrays.items()} for role, arrays in given.items()}
+
+
+def _results(step: Step, inputs: Arrays) -> Arrays:
+    # Copies, in case the workload changes its arguments or reuses its results.
+    outputs = step({name: array.copy() for name, array in inputs.items()})
+    if not isinstance(outputs, Mapping):
+        raise InputError(
+            f"the workload must return its outputs by name, not {type(outputs).__name__}"
+        )
+    return _checked({name: np.array(value) for name, value in outputs.items()})
+
+
+class _Recorder:
+    def __init__(
+        self,
+        workload: Workload,
+        chip: Chip,
+        new_device: Callable[[], Device],
+        examples: dict[Role, Arrays],
+        keep_examples: bool,
+        progress: Callable[[str], None] | None,
+    ) -> None:
+        self._workload = workload
+        self._chip = chip
+        self._new_device = new_device
+        self._examples = examples
+        self._keep_examples = keep_examples
+        self._progress = progress or (lambda _: None)
+        self._random = np.random.default_rng(0)  # So that recording twice gives the same file.
+        self._trials: list[_Trial] = []
+        self._stage = ""
+
+    def record(self) -> Recording:
+        first = self._probes()
+        self._try(first)
+        if self._keep_examples:
+            self._try(self._examples)
+        step = self._try(_each(first, opposite_of))
+        while (found := self._locate()) is None:
+            step = self._try(self._probes())
+        self._compare(found)
+
+        setup = slowest_of([trial.setup for trial in self._trials])
+        run = slowest_of([trial.run for trial in self._trials])
+        recording = assemble(self._chip, setup, run, found)
+        names = iter(self._trials[0].job_names)
+        jobs = tuple(evolve(job, name=next(names, "")) for job in recording.jobs)
+        recording = evolve(recording, jobs=jobs)
+        self._check(recording, step)
+        return recording
+
+    def _probes(self) -> dict[Role, Arrays]:
+        return _each(self._examples, partial(probe_like, random=self._random))
+
+    def _try(self, given: dict[Role, Arrays]) -> Step:
+        """Every trial starts from power-on, so that equal work gives equal addresses."""
+        self._announce(f"recording on input {len(self._trials) + 1}")
+        tap = Tap(self._new_device(), self._chip.family, self._announce_job)
+        step = self._workload(tap, {n: array.copy() for n, array in given[Role.STATE].items()})
+        setup = tap.take()
+        outputs = _results(step, given[Role.INPUT])
+        arrays = given | {Role.OUTPUT: outputs}
+        self._trials.append(_Trial(setup, tap.take(), arrays, tap.job_names.copy()))
+        self._compare(None)
+        return step
+
+    def _compare(self, found: list[Found] | None) -> None:
+        first, *others = self._trials
+        for other in others:
+            captures = (first.setup, first.run), (other.setup, other.run)
+            if (job := first_different_job(*captures, self._chip.family, found)) is not None:
+                names = first.job_names[job : job + 1] or other.job_names[job : job + 1]
+                raise RecordingError(
+                    f"job {job}{''.join(f' ({name})' for name in names)} depends on the input, so "
+                    "one recording cannot stand for every run; branch inside a kernel, or record "
+                    "each way and let the CPU choose"
+                )
+            if other.arrays[Role.OUTPUT].keys() != first.arrays[Role.OUTPUT].keys():
+                raise RecordingError("the names of the workload's outputs depend on its input")
+
+    def _locate(self) -> list[Found] | None:
+        """Every buffer, or None if another trial is needed to tell two places apart."""
+        found: list[Found] = []
+        for role, arrays in (self._trials[0].arrays | self._examples).items():
+            for name, example in arrays.items():
+                if any(name == other.name for other in found):
+                    raise InputError(f"'{name}' names two buffers; give each a name of its own")
+                places = self._places(role, name)
+                if len(places) > 1:
+                    return None
+                keep = role is Role.STATE or (role is Role.INPUT and self._keep_examples)
+                found.append(Found(name, role, places[0], example, keep))
+        return found
+
+    def _places(self, role: Role, name: str) -> list[Place]:
+        sightings = [
+            (trial.setup if role is Role.STATE else trial.run, trial.arrays[role][name])
+            for trial in self._trials
+        ]
+        places = find(sightings, written=role is not Role.OUTPUT)
+        if not places:
+            way = "read from" if role is Role.OUTPUT else "written to"
+            raise RecordingError(
+                f"{role} '{name}' is never {way} GPU memory as it is; a recording holds only the "
+                "GPU's work, so move what the CPU does to it into a kernel or out of the workload"
+            )
+        if len(places) > 1 and len(self._trials) >= MAX_TRIALS:
+            raise RecordingError(
+                f"{role} '{name}' matches {len(places)} places in GPU memory on each of "
+                f"{len(self._trials)} inputs; keep a single copy of it"
+            )
+        return places
+
+    def _check(self, recording: Recording, step: Step) -> None:
+        """Replay the last trial and then a fresh input, so that one run follows another."""
+        self._announce("checking the recording on a fresh input")
+        last = self._trials[-1].arrays
+        fresh = self._probes()[Role.INPUT]
+        runs = [(last[Role.INPUT], last[Role.OUTPUT]), (fresh, _results(step, fresh))]
+        with Replayer(recording, self._new_device(), last[Role.STATE], max_attempts=1) as replayer:
+            for inputs, expected in runs:
+                try:
+                    result = replayer.run(inputs)
+                except DivergedError as error:
+                    raise RecordingError(f"the new recording does not replay: {error}") from error
+                for name, array in expected.items():
+                    if name not in result or result[name].tobytes() != array.tobytes():
+                        raise RecordingError(
+                            f"on a fresh input, the replay's '{name}' differs from the workload's, "
+                            "whose jobs must depend on its input or on earlier calls"
+                        )
+
+    def _announce(self, stage: str) -> None:
+        self._stage = stage
+        self._progress(stage)
+
+    def _announce_job(self, job: int) -> None:
+        self._progress(f"{self._stage}: job {job}")

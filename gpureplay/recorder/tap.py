@@ -1,0 +1,128 @@
+"""A `Device` that stands between a driver and the real one, and notes all that passes."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from gpureplay.device import Bytes, Device, Pages
+from gpureplay.errors import RecordingError
+from gpureplay.families.family import Family
+from gpureplay.recorder.folding import RegisterAccess, TraceEntry, fold
+from gpureplay.recorder.memory import MemoryWatcher, Transfer, join
+from gpureplay.recording import actions as act
+from gpureplay.replayer.verifier import MAX_WAIT_NS
+from gpureplay.text import format_duration
+
+
+@frozen
+class Capture:
+    """A stretch of a driver's work. Its `Upload`s and `CopyOut`s number the transfers."""
+
+    actions: list[act.Action]
+    transfers: list[Transfer]
+
+
+class Tap:
+    """Makes submission synchronous: the write that starts a job returns when the job has ended.
+
+    So memory never changes under a dump, and a job's interrupt is its own.
+    """
+
+    def __init__(
+        self, device: Device, family: Family, on_job: Callable[[int], None] | None = None
+    ) -> None:
+        self._device = device
+        self._family = family
+        self._on_job = on_job
+        self._memory = MemoryWatcher(device, family)
+        self._handlers = frozenset().union(*(line.handler_registers for line in family.interrupts))
+        self._registers: dict[int, int] = {}
+        self._trace: list[TraceEntry] = []
+        self._transfers: list[Transfer] = []
+        self._reads: list[tuple[int, bytes]] = []
+        self._dump_at = 0
+        """Where the next dump belongs: before the writes that prepare the job, but after the
+        CPU's last change to memory and after the previous job's interrupt."""
+        self._jobs = 0
+        self.job_names: list[str] = []
+        """For the screen. Whoever knows what the jobs are may list them here, in order."""
+
+    def take(self) -> Capture:
+        """All that has happened since the last call."""
+        self._end_reads()
+        self._dump()
+        capture = Capture(fold(self._trace, self._family), self._transfers)
+        self._trace, self._transfers, self._dump_at = [], [], 0
+        return capture
+
+    def read_register(self, offset: int) -> int:
+        value = self._device.read_register(offset)
+        self._log(offset, value, is_write=False)
+        return value
+
+    def write_register(self, offset: int, value: int) -> None:
+        starts_job = self._family.starts_job(offset, value)
+        if starts_job:
+            self._dump()
+        self._device.write_register(offset, value)
+        self._registers[offset] = value
+        self._log(offset, value, is_write=True)
+        if starts_job:
+            self._finish_job()
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        data = self._device.read_memory(address, size)
+        self._dump()
+        self._reads += self._memory.locate(address, data)
+        return data
+
+    def write_memory(self, address: int, data: Bytes) -> None:
+        self._end_reads()
+        self._device.write_memory(address, data)
+        self._memory.note_write(address, len(data))
+        self._dump_at = len(self._trace)
+
+    def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
+        return self._device.allocate_pages(count, contiguous=contiguous)
+
+    def free_pages(self, pages: Pages) -> None:
+        self._memory.note_freed(pages.tolist())
+        self._device.free_pages(pages)
+
+    def wait_for_interrupt(self, timeout_ns: int) -> int:
+        return self._device.wait_for_interrupt(timeout_ns)
+
+    def now_ns(self) -> int:
+        return self._device.now_ns()
+
+    def sleep(self, duration_ns: int) -> None:
+        self._device.sleep(duration_ns)
+
+    def _log(self, register: int, value: int, *, is_write: bool) -> None:
+        self._end_reads()
+        self._trace.append(RegisterAccess(self._device.now_ns(), is_write, register, value))
+        if register in self._handlers:
+            self._dump_at = len(self._trace)
+
+    def _finish_job(self) -> None:
+        if self._on_job is not None:
+            self._on_job(self._jobs)
+        if not self._device.wait_for_interrupt(MAX_WAIT_NS):
+            raise RecordingError(f"job {self._jobs} runs for over {format_duration(MAX_WAIT_NS)}")
+        self._jobs += 1
+
+    def _dump(self) -> None:
+        if not self._memory.changed:
+            return
+        actions: list[act.Action] = [*self._memory.follow_mappings(self._registers)]
+        for transfer in self._memory.dump():
+            actions.append(act.Upload(transfer.address, len(self._transfers)))
+            self._transfers.append(transfer)
+        self._trace[self._dump_at : self._dump_at] = actions
+
+    def _end_reads(self) -> None:
+        """A driver reads one range in as many pieces as its pages are scattered."""
+        for transfer in join(self._reads, is_write=False):
+            self._trace.append(act.CopyOut(len(self._transfers)))
+            self._transfers.append(transfer)
+        self._reads.clear()
