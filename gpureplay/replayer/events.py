@@ -43,12 +43,18 @@ class Divergence:
     diagnosis: Diagnosis | None
 
     @property
+    def place(self) -> str:
+        action = f"action {self.action}"
+        return action if self.job is None else f"job {self.job}, {action}"
+
+    @property
+    def comparison(self) -> str:
+        return f"{self.subject}: expected {self.expected}, got {self.actual}"
+
+    @property
     def message(self) -> str:
-        place = f"action {self.action}"
-        if self.job is not None:
-            place = f"job {self.job}, {place}"
-        seen = f"{self.subject}: expected {self.expected}, got {self.actual}"
-        return f"{place}: {self.diagnosis.cause}; {seen}" if self.diagnosis else f"{place}: {seen}"
+        cause = f"{self.diagnosis.cause}; " if self.diagnosis else ""
+        return f"{self.place}: {cause}{self.comparison}"
 
 
 class DivergedError(GpuReplayError):

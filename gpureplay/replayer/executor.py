@@ -82,7 +82,6 @@ class Executor:
     def restore_memory(self) -> None:
         """Return to before the setup phase, whose actions then rebuild every byte."""
         self.memory.release()
-        self.memory = GpuMemory(self._device, self._family)
 
     def _run(self, routine: Routine) -> None:
         for action in routine:

@@ -1,6 +1,7 @@
 """The replayer: a state machine that takes one action a step, and recovers by re-execution."""
 
 import warnings
+from collections.abc import Container
 from enum import Enum, auto
 from types import TracebackType
 from typing import Self
@@ -17,6 +18,15 @@ from gpureplay.replayer.verifier import MAX_MEMORY, verify
 from gpureplay.text import abridge
 
 MAX_ATTEMPTS = 3
+
+
+def describe_missing(recording: Recording, supplied: Container[str]) -> str | None:
+    missing = [
+        buffer.name
+        for buffer in sorted(recording.buffers, key=lambda buffer: buffer.role is not Role.INPUT)
+        if buffer.role is not Role.OUTPUT and buffer.default is None and buffer.name not in supplied
+    ]
+    return f"not supplied, so all zeros: {abridge(missing, 4)}" if missing else None
 
 
 class Stage(Enum):
@@ -158,14 +168,7 @@ class Replayer:
     @property
     def notice(self) -> str | None:
         """A remark on the buffers that this run goes without."""
-        missing = [
-            buffer.name
-            for buffer in self.recording.buffers
-            if buffer.role is not Role.OUTPUT
-            and buffer.default is None
-            and buffer.name not in self._executor.supplied
-        ]
-        return f"not supplied, so all zeros: {abridge(missing)}" if missing else None
+        return describe_missing(self.recording, self._executor.supplied)
 
     def _act(self, budget_ns: int | None) -> Event:
         actions = self.recording.actions

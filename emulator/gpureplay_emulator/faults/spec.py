@@ -24,6 +24,10 @@ class FaultSpec:
             [f"{self.kind}@job={self.job}", *options, *["persistent"] * self.persistent]
         )
 
+    def check_job(self, jobs: int) -> None:
+        if self.job >= jobs:
+            raise InputError(f"the fault '{self}' names no job: there are {jobs}, counted from 0")
+
     @classmethod
     def parse(cls, text: str) -> "FaultSpec":
         name, _, settings = re.sub(r"\s", "", text.lower()).partition("@")

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
-from gpureplay.errors import InputError
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.arrays import Inputs
 from gpureplay.replayer.events import Event
@@ -48,17 +47,15 @@ class EmulatedReplayer(Replayer):
         """Since power-on."""
         return self.gpu.cycles
 
-    def inject(self, fault: str) -> None:
+    def inject(self, fault: str) -> FaultSpec:
         """Arm a fault, such as "job-hang@job=3". If that job is running, it strikes at once."""
         spec = FaultSpec.parse(fault)
         jobs = self.recording.jobs
-        if spec.job >= len(jobs):
-            raise InputError(
-                f"the fault '{spec}' names no job: the recording has {len(jobs)}, counted from 0"
-            )
+        spec.check_job(len(jobs))
         self.armed.append(spec)
         if jobs[spec.job].start < self.position < jobs[spec.job].end:
             self._strike(spec)
+        return spec
 
     def step(self, budget_ns: int | None = None) -> Event:
         event = super().step(budget_ns)

@@ -77,7 +77,10 @@ class MaliPageTable:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._tables: dict[tuple[int, int], int] = {}
-        self.root = self._table(0, 0)
+
+    @property
+    def root(self) -> int:
+        return self._table(0, 0)
 
     def map(self, address: int, pages: Pages, permission: Permission, attributes: int) -> None:
         self._write_entries(address, pages | np.uint64(_entry_flags(permission, attributes)))

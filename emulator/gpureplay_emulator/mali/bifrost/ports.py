@@ -62,7 +62,7 @@ def encode_ports(ports: Ports, *, first: bool) -> int:
     wanted = {use: r for use, r in ((_READ, third), (_FMA, fma), (_ADD, add)) if r is not None}
     if len(wanted) > 2:
         raise EncodingError("a tuple can read only two registers after one that writes two")
-    if len(set(wanted.values())) < len(wanted):
+    if len(set(wanted.values())) < len(wanted) and not first:
         raise EncodingError("two register ports collide on one register")
     if first and _FMA in wanted and _ADD in wanted:
         raise EncodingError("the last tuple of a clause can write only one register")

@@ -1,0 +1,96 @@
+"""Runs recordings in turn, each on the outputs of those before it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from attrs import evolve
+
+from gpureplay.errors import InputError
+from gpureplay.recording.model import Recording, Role
+from gpureplay.replayer.arrays import Array, Inputs, bind
+from gpureplay.replayer.events import DivergedError, Divergence
+from gpureplay.replayer.replayer import describe_missing
+from gpureplay_emulator.faults.spec import FaultSpec
+from gpureplay_emulator.harness.replay import EmulatedReplayer
+
+
+class Chain:
+    """Jobs count from 0 across all the recordings, in faults and in divergences."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        supplied: Inputs,
+        *,
+        gpu: str | None = None,
+        faults: Iterable[str] = (),
+    ) -> None:
+        self._first_jobs = [0, *accumulate(len(recording.jobs) for recording in recordings)]
+        self._replayers: list[EmulatedReplayer] = []
+        self._inputs: list[Inputs] = []
+        self._passed_on: list[list[str]] = []
+        self.jobs = self._first_jobs[-1]
+        self.notices: list[str] = []
+        self.outputs: dict[str, Array] = {}
+        self.divergences: list[Divergence] = []
+        self.attempts = 1
+        made: dict[str, Recording] = {}
+        for recording in recordings:
+            self._append(recording, supplied, made, gpu)
+            made |= {b.name: recording for b in recording.buffers if b.role is Role.OUTPUT}
+        for spec in map(FaultSpec.parse, faults):
+            spec.check_job(self.jobs)
+            index = max(n for n, first in enumerate(self._first_jobs) if first <= spec.job)
+            self._replayers[index].inject(str(evolve(spec, job=spec.job - self._first_jobs[index])))
+
+    @property
+    def cycles(self) -> int:
+        return sum(replayer.cycles for replayer in self._replayers)
+
+    @property
+    def final_outputs(self) -> dict[str, Array]:
+        """Those that no later recording takes."""
+        final: dict[str, None] = {}
+        for replayer, passed_on in zip(self._replayers, self._passed_on, strict=True):
+            final = {name: None for name in final if name not in passed_on}
+            final |= {b.name: None for b in replayer.recording.buffers if b.role is Role.OUTPUT}
+        return {name: self.outputs[name] for name in final}
+
+    def run(self, slice_ns: int) -> Iterator[int]:
+        """Run once through, yielding the current job's number. Raises `DivergedError`."""
+        links = zip(self._replayers, self._inputs, self._passed_on, self._first_jobs, strict=False)
+        for replayer, inputs, passed_on, first_job in links:
+            replayer.start({**inputs, **{name: self.outputs[name] for name in passed_on}})
+            while not replayer.done:
+                replayer.step(slice_ns)
+                yield first_job + (replayer.recording.job_at(replayer.position) or 0)
+            self.attempts += replayer.attempt - 1
+            self.divergences += [
+                evolve(d, job=None if d.job is None else first_job + d.job)
+                for d in replayer.divergences
+            ]
+            try:
+                self.outputs |= replayer.result()
+            except DivergedError:
+                raise DivergedError(tuple(self.divergences)) from None
+
+    def _append(
+        self, recording: Recording, supplied: Inputs, made: dict[str, Recording], gpu: str | None
+    ) -> None:
+        buffers = {key: b for b in recording.buffers for key in (b.name, b.alias) if key}
+        passed_on = [b.name for b in recording.buffers if b.role is Role.INPUT and b.name in made]
+        for name in passed_on:
+            given, wanted = made[name].buffer(name), buffers[name]
+            if given.tensor_size != wanted.tensor_size:
+                raise InputError(
+                    f"one recording gives '{name}' as {given.type_text}, and a later one "
+                    f"takes it as {wanted.type_text}"
+                )
+        own = {name: value for name, value in supplied.items() if name in buffers}
+        bound = bind(recording, own)
+        if notice := describe_missing(recording, [*bound, *passed_on]):
+            self.notices.append(notice)
+        inputs = {name: own.pop(name) for name in list(own) if buffers[name].role is Role.INPUT}
+        self._replayers.append(EmulatedReplayer(recording, own, gpu=gpu))
+        self._inputs.append(inputs)
+        self._passed_on.append(passed_on)

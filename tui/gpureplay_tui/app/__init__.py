@@ -1,0 +1,1 @@
+"""The Textual app: a file for each pane or dialog."""

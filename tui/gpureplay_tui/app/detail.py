@@ -1,0 +1,98 @@
+"""The selected action in full: a register's bit fields, and expected beside actual."""
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from gpureplay import Divergence, Recording
+from gpureplay.families.registers import Access, Register
+from gpureplay.recording import actions as act
+from gpureplay.recording.describe import describe
+from gpureplay.replayer.executor import timeout_for
+from gpureplay.text import format_duration, format_size, printable
+from gpureplay_tui.app.ink import Ink, Line, content
+from gpureplay_tui.debugger.state import State
+
+
+class Detail(VerticalScroll):
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self._recording = recording
+        self._text = Static()
+
+    def compose(self) -> ComposeResult:
+        yield self._text
+
+    def show(self, index: int, state: State) -> None:
+        if index >= len(self._recording.actions):
+            return
+        action = self._recording.actions[index]
+        divergence = next((d for d in reversed(state.divergences) if d.action == index), None)
+        verb, subject, _ = describe(self._recording, action)
+        if isinstance(action, act.Write | act.WriteSaved | act.Check | act.Poll | act.Save):
+            register = self._recording.chip.family.registers.by_offset[action.register]
+            title = f"{subject}  {register.offset:#06x}  {register.access.value}"
+            lines = _register_lines(register, getattr(action, "value", None), divergence, state)
+        else:
+            title, lines = f"{verb} {subject}", [[(self._explanation(action), Ink.PLAIN)]]
+            if divergence:
+                lines.insert(0, [(divergence.comparison, Ink.BAD)])
+        if divergence and divergence.diagnosis:
+            lines += [[], [("The GPU's own account", Ink.STRONG)]]
+            lines += [
+                [(f"{name:<18}", Ink.MUTED), (f"{value:#x}", Ink.PLAIN)]
+                for name, value in divergence.diagnosis.registers
+            ]
+        self.border_title = content([[(printable(title), Ink.PLAIN)]])
+        self._text.update(content(lines))
+
+    def _explanation(self, action: act.Action) -> str:
+        match action:
+            case act.WaitInterrupt(_, duration_ns):
+                took, limit = (
+                    format_duration(duration_ns),
+                    format_duration(timeout_for(duration_ns)),
+                )
+                return f"It came after {took} when recorded. The replayer waits up to {limit}."
+            case act.Map(_, size, permission):
+                size_text = f"{format_size(size)} of zeroed pages, {permission.letters}"
+                return f"Maps {size_text}. The replayer picks the physical pages."
+            case act.Upload(_, index):
+                dump = self._recording.dumps[index]
+                stored = format_size(dump.stored_size)
+                return f"Writes {format_size(dump.size)}; the file stores {stored} of it."
+            case act.CopyIn(index) | act.CopyOut(index):
+                buffer = self._recording.buffers[index]
+                way = "from" if isinstance(action, act.CopyIn) else "to"
+                return f"Copies the {buffer.role} at {buffer.address:#x} {way} the caller."
+            case act.SetPageTable():
+                return "Points the MMU at the page table that the replayer has built."
+        return "Removes the mapping, and frees its pages."
+
+
+def _register_lines(
+    register: Register, recorded: int | None, divergence: Divergence | None, state: State
+) -> list[Line]:
+    """A column for the recorded value, and one for what the GPU answered or holds now."""
+    columns = {} if recorded is None else {"recorded": recorded}
+    if divergence and divergence.value is not None:
+        columns["actual"] = divergence.value
+    elif register.access is not Access.WRITE_ONLY:
+        columns["GPU now"] = state.registers[register.name]
+    rows = [("value", [f"{value:#x}" for value in columns.values()])]
+    for field in register.fields:
+        bits = str(field.low) if field.width == 1 else f"{field.low + field.width - 1}:{field.low}"
+        rows.append((f"{bits:>5} {field.name}", [field.describe(v) for v in columns.values()]))
+    label_width = max(len(label) for label, _ in rows) + 2
+    width = max(len(cell) for cells in (columns, *(row for _, row in rows)) for cell in cells) + 2
+    lines: list[Line] = [
+        [(register.summary, Ink.PLAIN)],
+        [(" " * label_width + "".join(name.ljust(width) for name in columns).rstrip(), Ink.MUTED)],
+    ]
+    for label, cells in rows:
+        differs = "actual" in columns and len(set(cells)) > 1
+        text = "".join(cell.ljust(width) for cell in cells).rstrip() + " ◀" * differs
+        lines.append(
+            [(label.ljust(label_width), Ink.MUTED), (text, Ink.BAD if differs else Ink.PLAIN)]
+        )
+    return lines

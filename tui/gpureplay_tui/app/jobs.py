@@ -1,0 +1,48 @@
+"""The list of jobs."""
+
+from gpureplay import Recording
+from gpureplay.text import format_duration
+from gpureplay_tui.app.ink import Ink, Line
+from gpureplay_tui.app.rows import CursorRows
+from gpureplay_tui.debugger.state import State
+
+
+class JobList(CursorRows):
+    BORDER_TITLE = "Jobs"
+
+    def __init__(self, recording: Recording, state: State) -> None:
+        super().__init__()
+        self._recording, self._state = recording, state
+        self.set_count(len(recording.jobs))
+
+    def show(self, state: State) -> None:
+        self._state = state
+        self.refresh()
+
+    def row(self, index: int) -> Line:
+        job, state = self._recording.jobs[index], self._state
+        digits = len(str(self.count - 1))
+        width = self.scrollable_content_region.width - digits - 9
+        duration = f"{format_duration(job.duration_ns):>9}" if width > 16 else ""
+        name = job.name or self._recording.phase_at(job.start).value
+        width = max(1, width - len(duration))
+        name = name.ljust(width) if len(name) <= width else f"{name[: width - 1]}…"
+        current = index == state.job and not state.done
+        return [
+            ("▶" if current else " ", Ink.ACCENT),
+            (f"{index:>{digits}} {name}", Ink.STRONG if current else Ink.PLAIN),
+            (f"{duration} ", Ink.MUTED),
+            self._status(index),
+        ]
+
+    def _status(self, index: int) -> tuple[str, Ink]:
+        job, state = self._recording.jobs[index], self._state
+        diverged = any(divergence.job == index for divergence in state.divergences)
+        if state.position >= job.end:
+            return ("redone", Ink.WARNING) if diverged else ("done", Ink.GOOD)
+        if diverged:
+            return "FAULT", Ink.BAD
+        if state.position > job.start:
+            done, total = state.workgroups or (0, 0)
+            return f"{done / total:.0%}" if done else "busy", Ink.PRIMARY
+        return "armed" * any(spec.job == index for spec in state.armed), Ink.WARNING

@@ -1,0 +1,34 @@
+"""Offers the bundled samples, when no recording is named."""
+
+from typing import ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.widgets import Label, OptionList
+from textual.widgets.option_list import Option
+
+import gpureplay
+from gpureplay_tui.app.ink import Ink, content
+from gpureplay_tui.sources import samples
+
+
+class SamplePicker(App[str]):
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,escape,ctrl+c", "quit")]
+
+    def compose(self) -> ComposeResult:
+        options = []
+        for name, path in samples().items():
+            description = gpureplay.load(path).description
+            text = content([[(name, Ink.STRONG)], [(description, Ink.PLAIN)]])
+            options += [Option(text, id=name), None]
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = "gpureplay: choose a sample"
+            dialog.border_subtitle = "enter open  q quit"
+            yield OptionList(*options[:-1], compact=True)
+            yield Label("To open your own: gpureplay-tui FILE.grp")
+
+    def on_option_list_option_selected(self, message: OptionList.OptionSelected) -> None:
+        self.exit(message.option_id)

@@ -1,0 +1,1 @@
+"""The two commands. Each imports what it needs only when it runs, to start quickly."""

@@ -1,0 +1,108 @@
+"""What all commands share: options, errors, exit statuses and progress."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from gpureplay import DivergedError, GpuReplayError, InputError, RecordingError
+from gpureplay.families import CHIPS
+from gpureplay.text import printable
+
+DIVERGED, WRONG_USAGE, REFUSED, INTERRUPTED = 1, 2, 3, 130
+HELP_OPTIONS = {"help_option_names": ["-h", "--help"]}
+
+input_option = click.option(
+    "-i",
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="INPUT",
+    help="FILE.npz, or NAME=FILE (.npy, .csv, .png, .jpg or raw bytes). Repeatable.",
+)
+fault_option = click.option(
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="SPEC",
+    help="KIND@job=N[,KEY=VALUE]...[,persistent]; KIND is core-offline, pte-corrupt or job-hang.",
+)
+gpu_option = click.option("--gpu", metavar="CHIP", help=f"The chip to emulate: {', '.join(CHIPS)}.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+version_option = click.version_option(package_name="gpureplay", message="gpureplay %(version)s")
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def warn(text: str) -> None:
+    click.echo("\n".join(map(printable, text.split("\n"))), err=True)
+
+
+def check_writable(path: Path) -> None:
+    """Fail before the work, not after it."""
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name.
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not os.path.isdir(path.parent):  # noqa: PTH112
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+
+
+def run_command(command: click.Command, name: str) -> None:
+    """Run, and turn every expected failure into a line or two and an exit status."""
+    try:
+        status = command.main(prog_name=name, standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = WRONG_USAGE
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else name
+        warn(f"error: {error.format_message()}\nTry '{where} --help'.")
+        status = WRONG_USAGE
+    except GpuReplayError as error:
+        warn(f"error: {error}")
+        statuses = {DivergedError: DIVERGED, RecordingError: REFUSED}
+        status = next((s for kind, s in statuses.items() if isinstance(error, kind)), WRONG_USAGE)
+    except MemoryError as error:
+        warn(f"error: out of memory: {error}")
+        status = REFUSED
+    except click.Abort:
+        warn("interrupted")
+        status = INTERRUPTED
+    sys.exit(status)
+
+
+class Progress:
+    """One line on a terminal, which appears only once the work has taken a while."""
+
+    def __init__(self) -> None:
+        self._next_update = time.monotonic() + 0.3 if sys.stderr.isatty() else float("inf")
+        self._shown = False
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next_update
+
+    def show(self, text: str) -> None:
+        if self.due:
+            self._next_update = time.monotonic() + 0.1
+            self._shown = True
+            click.echo(f"\r{printable(text)[:78]}\x1b[K", err=True, nl=False)
+
+    def clear(self) -> None:
+        if self._shown:
+            self._shown = False
+            click.echo("\r\x1b[K", err=True, nl=False)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    line = Progress()
+    try:
+        yield line
+    finally:
+        line.clear()

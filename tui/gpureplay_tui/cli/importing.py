@@ -1,0 +1,29 @@
+"""`gpureplay import`."""
+
+from pathlib import Path
+
+import click
+
+import gpureplay
+from gpureplay.text import count, format_size
+from gpureplay_tui.cli.common import check_writable, say
+
+
+@click.command("import")
+@click.argument("source")
+@click.option("-o", "--output", required=True, type=Path, metavar="OUT.grp", help="File to write.")
+@click.option("--setup-jobs", type=int, metavar="N", help="The first N jobs run only once.")
+@click.option("--buffers", metavar="FILE.toml", help="Names and shapes for the buffers.")
+def import_command(source: str, output: Path, setup_jobs: int | None, buffers: str | None) -> None:
+    """Convert a raw Mali trace into a .grp file.
+
+    SOURCE is a folder with gr_io_history, gr_mem_contents and gr_sync_as.
+    """
+    check_writable(output)
+    save(gpureplay.import_trace(source, setup_jobs=setup_jobs, buffers=buffers), output)
+
+
+def save(recording: gpureplay.Recording, path: Path) -> None:
+    gpureplay.save(recording, path)
+    contents = f"{count(len(recording.jobs), 'job')}, {count(len(recording.actions), 'action')}"
+    say(f"wrote {path}: {contents}, {format_size(path.stat().st_size)}")

@@ -1,0 +1,25 @@
+"""The `gpureplay` command."""
+
+import click
+
+from gpureplay_tui.cli.common import HELP_OPTIONS, run_command, version_option
+from gpureplay_tui.cli.importing import import_command
+from gpureplay_tui.cli.info import info, verify
+from gpureplay_tui.cli.record import record
+from gpureplay_tui.cli.replay import replay
+
+
+@click.group(context_settings=HELP_OPTIONS, commands=[import_command, info, record, replay, verify])
+@version_option
+def cli() -> None:
+    """Record GPU workloads, and replay them on an emulated GPU.
+
+    REC is a .grp file, a trace folder that `import` understands, or a sample's name. To step
+    through one, run gpureplay-tui.
+
+    Exit status: 0 done, 1 diverged for good, 2 wrong usage or inputs, 3 a file was refused.
+    """
+
+
+def main() -> None:
+    run_command(cli, "gpureplay")

@@ -1,0 +1,124 @@
+"""`gpureplay replay`."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import numpy as np
+
+from gpureplay import DivergedError
+from gpureplay.files import write_atomically
+from gpureplay.replayer.arrays import Array
+from gpureplay.text import count, format_shape
+from gpureplay_tui.cli import common
+from gpureplay_tui.cli.common import Progress, say, warn
+from gpureplay_tui.inputs import read_inputs
+from gpureplay_tui.sources import open_recording
+from gpureplay_tui.summaries import summarise
+
+if TYPE_CHECKING:
+    from gpureplay_emulator.harness.chain import Chain
+
+_SLICE_NS = 2_000_000
+
+
+@click.command()
+@click.argument("sources", metavar="REC...", nargs=-1, required=True)
+@common.input_option
+@click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save every output by name.")
+@common.gpu_option
+@common.fault_option
+@click.option(
+    "--repeat", type=click.IntRange(1), default=1, metavar="N", help="Run the run phase N times."
+)
+@common.json_option
+def replay(
+    sources: tuple[str, ...],
+    inputs: tuple[str, ...],
+    output: Path | None,
+    gpu: str | None,
+    faults: tuple[str, ...],
+    repeat: int,
+    as_json: bool,
+) -> None:
+    """Replay on an emulated GPU, and summarise the outputs.
+
+    Several recordings run in turn, and each takes the earlier ones' outputs by buffer name.
+    """
+    from gpureplay_emulator.harness.chain import Chain
+
+    recordings = [open_recording(source)[0] for source in sources]
+    if output:
+        common.check_writable(output)
+    chain = Chain(recordings, read_inputs(inputs, recordings), gpu=gpu, faults=faults)
+    for notice in chain.notices:
+        warn(f"note: {notice}")
+    try:
+        with common.progress() as line:
+            first = _run(chain, line, "")
+            for run in range(1, repeat):
+                _run(chain, line, f"run {run + 1}/{repeat}, ")
+    except DivergedError:
+        if as_json:
+            _print_json(chain, "diverged")
+        raise
+    if output:
+        _save(chain.outputs, output)
+    status = "recovered" if chain.divergences else "ok"
+    if as_json:
+        _print_json(chain, status)
+        return
+    for divergence in chain.divergences:
+        say(f"attempt {divergence.attempt} diverged at {divergence.message}")
+    attempts = f" on attempt {chain.attempts}" if chain.divergences else ""
+    runs = f"{count(repeat, 'run')}, " if repeat > 1 else ""
+    say(f"{status}{attempts}: {runs}{count(chain.jobs, 'job')}, {count(chain.cycles, 'cycle')}")
+    for name, array in chain.final_outputs.items():
+        changed = array.size == 1 and array.tobytes() != first[name].tobytes()
+        history = f" (first run: {summarise(first[name])})" if changed else ""
+        say(f"{name} [{format_shape(array.shape)}]: {summarise(array)}{history}")
+
+
+def _run(chain: "Chain", line: Progress, prefix: str) -> dict[str, Array]:
+    for job in chain.run(_SLICE_NS):
+        if line.due:
+            filled = 30 * job // max(1, chain.jobs)
+            line.show(f"[{'#' * filled:.<30}] {prefix}job {job}/{chain.jobs}")
+    return dict(chain.outputs)
+
+
+def _print_json(chain: "Chain", status: str) -> None:
+    divergences = [
+        {
+            "action": d.action,
+            "job": d.job,
+            "attempt": d.attempt,
+            "message": d.message,
+            "expected": d.expected,
+            "actual": d.actual,
+        }
+        for d in chain.divergences
+    ]
+    outputs = {} if status == "diverged" else chain.final_outputs
+    report = {
+        "status": status,
+        "attempts": chain.attempts,
+        "cycles": chain.cycles,
+        "divergences": divergences,
+        "outputs": {
+            name: {"dtype": str(array.dtype), "shape": array.shape, "summary": summarise(array)}
+            for name, array in outputs.items()
+        },
+    }
+    click.echo(json.dumps(report, indent=2))
+
+
+def _save(arrays: Mapping[str, Array], path: Path) -> None:
+    # np.savez would mistake a buffer called "file" for its own argument.
+    with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)

@@ -1,0 +1,1 @@
+"""What the debugger can do, without any screen."""

@@ -1,0 +1,98 @@
+"""Reads the INPUT arguments of the command line: FILE.npz, or NAME=FILE."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gpureplay import Buffer, InputError, Recording, Role
+from gpureplay.files import read_bytes
+from gpureplay.replayer.arrays import Array
+from gpureplay.text import suggest
+from gpureplay_tui.inputs.tables import read_table
+
+_PICTURES = (".png", ".jpg", ".jpeg")
+_TABLES = (".csv", ".tsv", ".txt")
+_NUMPY_ERRORS = (ValueError, EOFError, OSError, MemoryError, zipfile.BadZipFile, zlib.error)
+
+
+def read_inputs(
+    arguments: Iterable[str], recordings: Sequence[Recording]
+) -> dict[str, Array | bytes]:
+    buffers = {
+        name: buffer
+        for recording in reversed(recordings)
+        for buffer in sorted(recording.buffers, key=lambda buffer: buffer.role is not Role.INPUT)
+        for name in filter(None, (buffer.name, buffer.alias))
+    }
+    inputs: dict[str, Array | bytes] = {}
+    for argument in arguments:
+        for name, value in _read_argument(argument, recordings[0], buffers).items():
+            _find(name, buffers)
+            if name in inputs:
+                raise InputError(f"'{name}' is supplied twice; give it once")
+            inputs[name] = value
+    return inputs
+
+
+def _read_argument(
+    argument: str, first: Recording, buffers: dict[str, Buffer]
+) -> dict[str, Array | bytes]:
+    name, separator, file = argument.partition("=")
+    if separator and (name in buffers or not argument.lower().endswith(".npz")):
+        return {name: _read_file(Path(file).expanduser(), name, _find(name, buffers))}
+    path = Path(argument)
+    if path.suffix.lower() == ".npz":
+        return dict(_read_archive(path))
+    takes = [buffer for buffer in first.buffers if buffer.role is Role.INPUT]
+    if len(takes) != 1:
+        example = takes[0].name if takes else "NAME"
+        raise InputError(f"say which buffer {argument} is for, as in {example}={argument}")
+    return {takes[0].name: _read_file(path, takes[0].name, takes[0])}
+
+
+def _find(name: str, buffers: dict[str, Buffer]) -> Buffer:
+    if name not in buffers:
+        names = (key for key, b in buffers.items() if key == b.name and b.role is not Role.OUTPUT)
+        raise InputError(f"the recording has no buffer '{name}'; {suggest(name, names)}")
+    return buffers[name]
+
+
+def _read_file(path: Path, name: str, buffer: Buffer) -> Array | bytes:
+    suffix = path.suffix.lower()
+    if suffix in _TABLES:
+        return read_table(path, buffer if name != buffer.alias else None)
+    data = read_bytes(path)
+    if suffix in _PICTURES or data.startswith((b"\x89PNG\r\n", b"\xff\xd8\xff\xe0")):
+        from gpureplay_tui.inputs.pictures import read_picture  # Pillow is slow to import.
+
+        return read_picture(path, data, buffer)
+    if suffix == ".npz":
+        arrays = _read_archive(path)
+        if name not in arrays and len(arrays) != 1:
+            raise InputError(f"{path} holds no array '{name}'; {suggest(name, arrays)}")
+        return arrays[name] if name in arrays else arrays.popitem()[1]
+    if suffix == ".npy" or data.startswith(b"\x93NUMPY"):
+        try:
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        except _NUMPY_ERRORS as error:
+            raise InputError(f"{path} is not a whole .npy file of numbers") from error
+    return data
+
+
+def _read_archive(path: Path) -> dict[str, Array]:
+    arrays = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as file:
+                    array = np.lib.format.read_array(file, allow_pickle=False)
+                arrays[member.removesuffix(".npy")] = array
+    except (*_NUMPY_ERRORS, RuntimeError) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"cannot read {path}: {reason}") from error
+        raise InputError(f"{path} is not a whole .npz file of numbers") from error
+    return arrays

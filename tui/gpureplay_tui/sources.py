@@ -1,0 +1,36 @@
+"""Finds the recording that a user names: a file, a trace folder, or a bundled sample."""
+
+import os
+from pathlib import Path
+
+import gpureplay
+from gpureplay import InputError, Recording
+from gpureplay.importers import naming
+from gpureplay.replayer.verifier import MAX_MEMORY
+from gpureplay.text import abridge
+
+_IN_WHEEL = Path(__file__).parent / "sample_recordings"
+_IN_CHECKOUT = Path(__file__).parents[2] / "sample_recordings"
+
+
+def samples() -> dict[str, Path]:
+    folder = _IN_WHEEL if _IN_WHEEL.is_dir() else _IN_CHECKOUT
+    return dict(sorted((path.stem, path) for path in folder.glob("*.grp")))
+
+
+def locate(name: str) -> Path:
+    """A path that exists wins over a sample, unless it is a folder that holds no trace."""
+    path, sample = Path(name), samples().get(name.lower().removesuffix(".grp"))
+    exists = os.path.exists(name)  # noqa: PTH110 - Path.exists raises on an overlong name.
+    if sample and not (exists and (path.is_file() or any(path.glob("gr_*")))):
+        return sample
+    if not exists:
+        raise InputError(f"{name} does not exist, nor is it a sample ({abridge(samples())})")
+    return path
+
+
+def open_recording(name: str, max_memory: int = MAX_MEMORY) -> tuple[Recording, int]:
+    """A verified recording, and the most bytes that it maps at once."""
+    recording = gpureplay.load(locate(name))
+    with naming(name):
+        return recording, gpureplay.verify(recording, max_memory=max_memory)
