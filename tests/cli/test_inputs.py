@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from attrs import evolve
+from PIL import Image
+
+from gpureplay import InputError
+from gpureplay_tui.inputs import read_inputs
+from gpureplay_tui.summaries import summarise
+from support.handmade import handmade
+
+TABLE = [[0.5, 1, -2], [3, 4, 1000.25]]
+
+
+def read(path, shape, argument="x={}"):
+    recording = handmade()
+    buffers = (evolve(recording.buffers[1], shape=shape),)
+    return read_inputs([argument.format(path)], [evolve(recording, buffers=buffers)])["x"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"0.5,1,-2\n3,4,1000.25\n",
+        b"\xef\xbb\xbf0.5, 1, -2\r\n\r\n3, 4, 1.00025E3\r\n,,\r\n",
+        b"Readings 2026\na,b,c\n0.5,1,-2\n3,4,1000.25",
+        b"# note\n0,5;1;-2\n3;4;1000,25\n",
+        b'"0,5","1","-2"\n"3","4","1000,25"\n',
+        "0.5\t1\t\N{MINUS SIGN}2\n3\t4\t1000.25\n".encode("utf-16"),
+        b" .5   +1  -2\n3  4  1000.25",
+        b"0.5,1,-2,3,4,1000.25",
+        b"0.5\n1\n-2\n3\n4\n1000.25\n",
+    ],
+)
+def test_a_table_reads_the_same_in_any_spelling(tmp_path, data):
+    (tmp_path / "T.CSV").write_bytes(data)
+    assert read(tmp_path / "T.CSV", (1, 2, 3)).tolist() == [TABLE]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n", "holds no numbers"),
+        ("1,2,3\n4,x,6", "line 2: expected a number, but found 'x'"),
+        ("1,,3\n4,5,6", "line 1: .* an empty cell"),
+        ("1,2,3\n4,5", "line 2: 2 values, but the first row has 3"),
+        ("1,2\n3,4\n5,6", "3 rows of 2 values, but 'x' expects 2x3"),
+        ("1,234;2;3\n4;5;6", "decimals or thousands"),
+    ],
+)
+def test_a_wrong_table_is_named(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / "t.csv", (2, 3))
+
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
+
+
+def test_a_picture_takes_the_buffers_channel_order(tmp_path):
+    Image.fromarray(PIXELS).save(tmp_path / "p.png")
+    assert np.array_equal(read(tmp_path / "p.png", (5, 6, 3)), PIXELS / 255)
+    assert np.array_equal(
+        read(tmp_path / "p.png", (1, 3, 5, 6), "{}")[0], PIXELS.transpose(2, 0, 1) / 255
+    )
+    with pytest.raises(InputError, match="is 6x5 pixels, but 'x' expects 8x9"):
+        read(tmp_path / "p.png", (1, 3, 9, 8))
+    with pytest.raises(InputError, match="unlike a picture"):
+        read(tmp_path / "p.png", (90,))
+
+
+@pytest.mark.parametrize("grey", [PIXELS[..., 0], PIXELS[..., 0].astype(np.uint16) * 257])
+def test_grey_of_either_depth_fills_the_first_of_two_channels(tmp_path, grey):
+    Image.fromarray(grey).save(tmp_path / "p.png")
+    expected = np.stack([PIXELS[..., 0] / 255, np.zeros((5, 6))], axis=2)
+    assert np.array_equal(read(tmp_path / "p.png", (5, 6, 2)), expected)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.npy", "a.npz"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_bytes(b"not what its name says")
+    with pytest.raises(InputError, match=f"{name} is not a whole"):
+        read(tmp_path / name, (5, 6))
+
+
+def test_a_pickle_is_never_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{}], object))
+    with pytest.raises(InputError, match="file of numbers"):
+        read(tmp_path / "a.npy", (1,))
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ([1.5, 2], "1.5 2"),
+        ([0.1] * 10, "all 0.1"),
+        ([0.2, 0.7, 0.1] + [0] * 7, "top classes 1 (70.0%), 0 (20.0%), 2 (10.0%)"),
+        ([np.nan, *range(9)], "min 0, mean 4, max 8 at 9, 1 not finite"),
+    ],
+)
+def test_a_summary(values, text):
+    assert summarise(np.array(values)) == text

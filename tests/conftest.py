@@ -1,0 +1,31 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import gpureplay
+
+RECORDINGS = "GPUREPLAY_RECORDINGS"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_folder():
+    """Gives the folder of one of the public Mali recordings, by name."""
+    if RECORDINGS not in os.environ:
+        pytest.skip(
+            f"set {RECORDINGS} to a folder whose mali-g71/ holds mnist, mobilenet, alexnet and "
+            "squeezenet, from replayer/recs/ in https://github.com/bakhi/GPUReplay"
+        )
+    root = Path(os.environ[RECORDINGS]).resolve() / "mali-g71"
+    assert root.is_dir(), f"{RECORDINGS} is set, but {root} does not exist"
+    return lambda name: root / name
+
+
+@pytest.fixture(scope="session")
+def real_recording(real_folder):
+    return functools.cache(lambda name: gpureplay.load(real_folder(name)))
