@@ -111,7 +111,8 @@ class _Recorder:
             self._try(self._examples)
         step = self._try(_each(first, opposite_of))
         while (found := self._locate()) is None:
-            step = self._try(self._probes())
+            # Two results that agree on small values may part on larger ones.
+            step = self._try(self._probes(scale=4.0 ** len(self._trials)))
         self._compare(found)
 
         setup = slowest_of([trial.setup for trial in self._trials])
@@ -123,8 +124,8 @@ class _Recorder:
         self._check(recording, step)
         return recording
 
-    def _probes(self) -> dict[Role, Arrays]:
-        return _each(self._examples, partial(probe_like, random=self._random))
+    def _probes(self, scale: float = 1.0) -> dict[Role, Arrays]:
+        return _each(self._examples, partial(probe_like, random=self._random, scale=scale))
 
     def _try(self, given: dict[Role, Arrays]) -> Step:
         """Every trial starts from power-on, so that equal work gives equal addresses."""

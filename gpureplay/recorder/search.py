@@ -17,10 +17,10 @@ class Place(NamedTuple):
     offset: int
 
 
-def probe_like(example: Array, random: np.random.Generator) -> Array:
+def probe_like(example: Array, random: np.random.Generator, scale: float) -> Array:
     """High-entropy data. Integers may be indices, so they stay between 0 and the example's."""
     if example.dtype.kind == "f":
-        return np.asarray(random.standard_normal(example.shape), example.dtype)
+        return np.asarray(random.normal(0, scale, example.shape), example.dtype)
     values = random.integers(
         example.min(initial=0), example.max(initial=0), example.shape, endpoint=True
     )

@@ -102,7 +102,7 @@ class Thread:
     @contextmanager
     def otherwise(self) -> Iterator[None]:
         """Run the block in the threads that skipped the `when` just before it."""
-        branch = self._trace.statements[-1]
+        branch = next(reversed(self._trace.statements), None)
         if not isinstance(branch, If) or branch.otherwise:
             raise KernelError("otherwise() must come straight after a when()")
         with self._trace.scope(branch.otherwise):

@@ -18,6 +18,7 @@ Limits: TypeAlias = tuple[float, float]
 """What a result is clamped to, which is how Relu and Clip join the kernel before them."""
 
 UNLIMITED: Limits = (-math.inf, math.inf)
+ENOUGH_THREADS = 256
 
 
 class Launcher(Protocol):
@@ -140,6 +141,15 @@ class Tiling:
 
     def start(self, tile: Int) -> Int:
         return (tile * self.length).minimum(self.size - self.length)
+
+
+def tile_plane(rows: int, columns: int, planes: int) -> tuple[Tiling, Tiling]:
+    """Tiles of 4x4, or smaller ones where those would leave most of the GPU idle."""
+    tiles = Tiling(rows), Tiling(columns)
+    for smaller in ((Tiling(rows), Tiling(columns, 1)), (Tiling(rows, 1), Tiling(columns, 1))):
+        if tiles[0].count * tiles[1].count * planes < ENOUGH_THREADS:
+            tiles = smaller
+    return tiles
 
 
 class Gather:

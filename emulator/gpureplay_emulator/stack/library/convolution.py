@@ -25,6 +25,7 @@ from gpureplay_emulator.stack.library.access import (
     dense_strides,
     loop_nest,
     offset,
+    tile_plane,
     unravel,
 )
 from gpureplay_emulator.stack.library.padding import pad
@@ -42,6 +43,8 @@ class _Convolution:
     """Of the input, in each group."""
     filters: Tiling
     """The output channels of each group."""
+    columns: Tiling
+    """The positions along the last axis."""
     interleaved: bool
     """Whether the weights of a tile's filters lie side by side, for one load to fetch."""
     limits: Limits
@@ -79,12 +82,13 @@ def convolve(
     if all(move.taps == move.stride == 1 for move in moves):  # Rows then make no difference.
         moves = (Slide(math.prod(x.shape[2:])),)
 
-    tiling = Tiling(filters // groups)
-    shape = _Convolution(moves, groups, channels, tiling, not isinstance(weights, Tensor), limits)
+    *outer, width = (move.positions for move in moves)
+    tiling, columns = tile_plane(filters // groups, width, math.prod(outer) * groups * x.shape[0])
+    interleaved = not isinstance(weights, Tensor)
+    shape = _Convolution(moves, groups, channels, tiling, columns, interleaved, limits)
     if not isinstance(weights, Tensor):
         weights = gpu.tensor(_interleave(weights, groups, tiling), writable=False)
-    *outer, width = shape.positions
-    grid = math.prod(outer) * Tiling(width).count, groups * tiling.count, x.shape[0]
+    grid = math.prod(outer) * columns.count, groups * tiling.count, x.shape[0]
     gpu.launch(_convolve, grid, result, x, weights, *([] if bias is None else [bias]), shape=shape)
     return result
 
@@ -104,8 +108,7 @@ def _convolve(
     *,
     shape: _Convolution,
 ) -> None:
-    slides, filters, row = shape.slides, shape.filters, shape.slides[-1]
-    columns = Tiling(row.positions)
+    slides, filters, columns, row = shape.slides, shape.filters, shape.columns, shape.slides[-1]
     *outer, tile = unravel(thread.x, (*shape.positions[:-1], columns.count))
     position = [*outer, columns.start(tile)]
     group, filter_tile = unravel(thread.y, (shape.groups, filters.count))

@@ -20,6 +20,7 @@ from gpureplay_emulator.stack.library.access import (
     clamp,
     load_run,
     offset,
+    tile_plane,
     unravel,
 )
 from gpureplay_emulator.stack.tensor import Shape, Tensor
@@ -27,8 +28,9 @@ from gpureplay_emulator.stack.tensor import Shape, Tensor
 
 @frozen
 class _Product:
-    shape: Shape
-    """Of the result: any batch axes, rows, columns."""
+    batch: Shape
+    rows: Tiling
+    columns: Tiling
     depth: int
     strides: tuple[Strides, ...]
     """Of the two factors and the addend."""
@@ -51,14 +53,14 @@ def matmul(
     if min(len(a.shape), len(b.shape)) < 2 or a.shape[-1] != b.shape[-2]:
         raise ValueError(f"cannot multiply {format_shape(a.shape)} by {format_shape(b.shape)}")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    rows, columns = a.shape[-2], b.shape[-1]
-    result = gpu.empty((*batch, rows, columns))
+    rows, columns = tile_plane(a.shape[-2], b.shape[-1], math.prod(batch))
+    result = gpu.empty((*batch, rows.size, columns.size))
     views = [View.of(factor).broadcast((*batch, *factor.shape[-2:])) for factor in (a, b)]
     if c is not None and beta:
         views.append(View.of(c).broadcast(result.shape))
     strides = tuple(view.strides for view in views)
-    product = _Product(result.shape, a.shape[-1], strides, alpha, beta, limits)
-    grid = Tiling(columns).count, Tiling(rows).count, math.prod(batch)
+    product = _Product(batch, rows, columns, a.shape[-1], strides, alpha, beta, limits)
+    grid = columns.count, rows.count, math.prod(batch)
     gpu.launch(_matmul, grid, result, *(view.pointer for view in views), product=product)
     return result
 
@@ -72,8 +74,8 @@ def _matmul(
     *,
     product: _Product,
 ) -> None:
-    rows, columns = (Tiling(size) for size in product.shape[-2:])
-    batch = unravel(thread.z, product.shape[:-2])
+    rows, columns = product.rows, product.columns
+    batch = unravel(thread.z, product.batch)
     row, column = rows.start(thread.y), columns.start(thread.x)
     a_start = offset((*batch, row, 0), product.strides[0])
     b_start = offset((*batch, 0, column), product.strides[1])

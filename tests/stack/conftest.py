@@ -1,0 +1,28 @@
+import pytest
+
+from gpureplay_emulator import create_device
+from gpureplay_emulator.stack import Context
+from gpureplay_emulator.stack.mali import backend
+from support.stack_hazards import check_shader
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _every_shader_is_checked():
+    """Whatever a test here compiles must be free of hazards and of undocumented encodings."""
+    compile_program = backend.compile_program
+
+    def checked(program):
+        code = compile_program(program)
+        check_shader(code)
+        return code
+
+    backend.compile_kernel.cache_clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend, "compile_program", checked)
+        yield
+
+
+@pytest.fixture
+def gpu():
+    with Context(create_device()) as context:
+        yield context

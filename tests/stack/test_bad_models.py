@@ -1,0 +1,127 @@
+import random
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from gpureplay import GpuReplayError, InputError, RecordingError
+from gpureplay_emulator import EmulatedReplayer
+from gpureplay_emulator.harness import record
+from gpureplay_emulator.harness.record import record_model
+from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
+from support.stack_models import (
+    make_model,
+    node,
+    noise,
+    save_model,
+    small_cnn,
+    transformer_block,
+)
+
+
+def problems(model, folder):
+    with pytest.raises(RecordingError) as refusal:
+        record_model(save_model(model, folder))
+    return [line.strip() for line in str(refusal.value).splitlines()[1:]]
+
+
+def test_every_problem_is_listed_by_node_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "create_device", None)
+    branch = helper.make_graph([], "branch", [], [])
+    nodes = [
+        node("Cos", ["x"], ["a"], "wave"),
+        node("Relu", ["a"], ["b"], "fine"),
+        node("If", ["flag"], ["c"], "choice", then_branch=branch, else_branch=branch),
+        node("Magic", ["b"], ["d"], "custom", domain="com.example"),
+        node("Conv", ["x", "w"], ["e"], "misfit"),
+        node("Reshape", ["x", "x"], ["f"], "moving"),
+        node("Add", ["x", "whole"], ["g"], "mixed"),
+        node("Sum", [*"cdefg", "open", "ids"], ["y"]),
+    ]
+    weights = {"flag": True, "w": noise(2, 5, 1), "whole": [1]}
+    model = make_model(nodes, {"x": (1, 3, 4), "open": ("n", 4), "ids": (4,)}, weights=weights)
+    model.graph.input[2].type.tensor_type.elem_type = onnx.TensorProto.INT64
+    expected = [
+        "input 'open': its shape nx4 is not fixed; give it, as in --shape open=1x4",
+        "input 'ids': it holds int64 values",
+        "node 'wave' (Cos): the operator is not supported",
+        "node 'choice' (If): control flow",
+        "node 'custom' (Magic): operators of the domain 'com.example'",
+        "node 'misfit' (Conv): weights of 2x5x1",
+        "node 'moving' (Reshape): 'x' must be a constant",
+        "node 'mixed' (Add): 'whole' holds int64 values",
+    ]
+    found = problems(model, tmp_path)
+    assert [line[: len(start)] for line, start in zip(found, expected, strict=True)] == expected
+
+
+def test_an_unfixed_shape_does_not_blame_the_shape_arithmetic(tmp_path):
+    (problem,) = problems(transformer_block(), tmp_path)
+    assert "--shape x=1x1x32" in problem
+
+
+def test_unused_nodes_and_outputs_do_no_harm(tmp_path):
+    nodes = [node("Cos", ["x"], ["unused"]), node("Dropout", ["x"], ["y", "mask"])]
+    recording = record_model(save_model(make_model(nodes, {"x": (2,)}), tmp_path))
+    assert EmulatedReplayer(recording).run({"x": [1, 2]})["y"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"xx": (1, 2, 32)}, "no input 'xx'"),
+        ({"x": (1, 2, 33)}, "batchxtokensx32, which 1x2x33 does not fit"),
+        ({"x": (2, 32)}, "does not fit"),
+        ({"x": (0, 2, 32)}, "at least 1"),
+    ],
+)
+def test_wrong_shapes(tmp_path, shapes, message):
+    with pytest.raises(InputError, match=message):
+        record_model(save_model(transformer_block(), tmp_path), shapes=shapes)
+
+
+def test_files_that_are_no_models(tmp_path):
+    path = tmp_path / "model.onnx"
+    for missing in (path, tmp_path):
+        with pytest.raises(InputError, match="cannot read"):
+            record_model(missing)
+    for content in (b"", b"hello, world\n", small_cnn().SerializeToString()[:900]):
+        path.write_bytes(content)
+        with pytest.raises(RecordingError, match="not an ONNX model"):
+            record_model(path)
+    with pytest.raises(RecordingError, match="opset 7"):
+        record_model(save_model(make_model([], {}, opset=7), tmp_path))
+
+
+def test_weights_in_an_external_file(tmp_path):
+    model = make_model([node("Add", ["x", "w"], ["y"])], {"x": (9,)}, weights={"w": noise(9)})
+    path, data = tmp_path / "model.onnx", tmp_path / "weights.bin"
+    onnx.save(model, path, save_as_external_data=True, location=data.name, size_threshold=0)
+    result = EmulatedReplayer(record_model(path)).run({"x": np.zeros(9)})
+    np.testing.assert_array_equal(result["y"], noise(9))
+    for damage in (lambda: data.write_bytes(b"short"), data.unlink):
+        damage()
+        with pytest.raises(RecordingError, match="weight 'w': cannot read it"):
+            record_model(path)
+
+
+def test_without_onnx_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setattr(record, "find_spec", lambda name: None)
+    with pytest.raises(GpuReplayError, match=r"gpureplay\[record\]"):
+        record_model("model.onnx")
+
+
+@pytest.mark.parametrize("count", [400, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_a_damaged_model_loads_or_is_refused(tmp_path, count):
+    models = [small_cnn(), transformer_block(width=4, heads=2)]
+    choose, path, refused = random.Random(0), tmp_path / "model.onnx", 0
+    for attempt in range(count):
+        data = bytearray(models[attempt % 2].SerializeToString())
+        data[choose.randrange(-100, 1500)] ^= 1 << choose.randrange(8)
+        path.write_bytes(data)
+        try:
+            load_graph(path, {"x": (1, 3, 4)} if attempt % 2 else {})
+        except GpuReplayError:
+            refused += 1
+    assert 0 < refused < count

@@ -1,0 +1,58 @@
+import pytest
+from attrs import evolve
+
+from gpureplay.recording import actions as act
+from gpureplay_emulator.mali.descriptors import ComputePayload, ShaderState
+from gpureplay_emulator.stack.language.kernel import Kernel, Parameter
+from gpureplay_emulator.stack.language.values import Float
+from gpureplay_emulator.stack.mali.backend import compile_kernel
+from support.stack_hazards import hazards, walk
+
+
+def vendor_shaders(recording):
+    uploads = [action for action in recording.actions if isinstance(action, act.Upload)]
+    memory = [(upload.address, bytes(recording.dumps[upload.dump])) for upload in uploads]
+
+    def read(address, size):
+        start, data = next((s, d) for s, d in memory if s <= address < s + len(d))
+        return data[address - start : address - start + size]
+
+    states = {ComputePayload.read(read, job.address).state for job in recording.jobs}
+    return [read(at, 1 << 16) for at in {ShaderState.read(read, state).shader for state in states}]
+
+
+@pytest.mark.parametrize("name", ["mnist", "mobilenet", "alexnet"])
+def test_the_vendors_shaders_obey_the_rules_that_ours_are_held_to(real_recording, name):
+    shaders = vendor_shaders(real_recording(name))
+    assert len(shaders) > 10
+    assert [found for code in shaders for found in hazards(walk(code))] == []
+
+
+def running_total(thread, x, totals):
+    total = thread.variable(0.0)
+    for index in thread.range(8):
+        totals[index] = total.value
+        total.value += 1
+    totals[8] = x[thread.x]
+
+
+def overwritten_after_store(thread, x, totals):
+    total = thread.variable(0.0)
+    for _ in thread.range(8):
+        total.value += 1
+        totals[0] = total.value
+
+
+@pytest.mark.parametrize(
+    ("function", "removed", "complaint"),
+    [
+        (running_total, {"wait": 0}, "during a load"),
+        (overwritten_after_store, {"wait": 0, "staging_barrier": False}, "during a store"),
+    ],
+)
+def test_the_checker_notices_a_missing_wait(function, removed, complaint):
+    pointers = (Parameter(Float, is_pointer=True),) * 2
+    graph = walk(compile_kernel(Kernel(function, pointers, (), (4, 1, 1))).code)
+    careless = {at: (evolve(clause, **removed), rest) for at, (clause, rest) in graph.items()}
+    assert hazards(graph) == []
+    assert any(complaint in hazard for hazard in hazards(careless))
