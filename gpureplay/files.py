@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def write_atomically(path: Path) -> Iterator[BinaryIO]:
+def write_atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is complete."""
     try:
         if path.exists() and not path.is_file():  # Renaming over /dev/null would replace it.
@@ -45,8 +45,9 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         try:
             with draft.open("xb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -13,6 +13,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _private_shader_cache(tmp_path_factory):
+    """Keeps tests out of the user's cache. Parallel workers share one."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+        patch.setenv("GPUREPLAY_CACHE", str(shared / "cache"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_folder():
     """Gives the folder of one of the public Mali recordings, by name."""

@@ -3,6 +3,7 @@
 import mmap
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpureplay.device import PAGE_SIZE, Bytes, Pages
 
@@ -14,11 +15,15 @@ class BusError(Exception):
     """An access to a physical address with no memory behind it."""
 
 
+def zeroed(size: int) -> NDArray[np.uint8]:
+    """Bytes for which the host commits a page only once it is written."""
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+
+
 class PhysicalMemory:
     def __init__(self, size: int = RAM_SIZE, page_seed: int | None = None) -> None:
         self.size = size
-        # The host commits a page only once it is written.
-        self.bytes = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+        self.bytes = zeroed(size)
         self.written = np.zeros(size // PAGE_SIZE, np.bool_)
         """For each page, whether it may hold anything but zeros."""
         self._free = np.ones(size // PAGE_SIZE, np.bool_)

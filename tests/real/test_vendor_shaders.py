@@ -47,7 +47,7 @@ def test_every_instruction_decodes_lifts_prints_and_assembles_again(real_recordi
         if text in seen:
             continue
         seen.add(text)
-        program = lift_shader(lambda at, code=code: code[at : at + 16], 0xFF).program
+        program = lift_shader(lambda at, code=code: code[at : at + 16], 0xFF)
         assert not any(isinstance(block.exit, Trap) for block in program.blocks.values())
         assert Error not in (token for token, _ in BifrostLexer().get_tokens(text))
         assert shape(assemble(text)) == shape(code)

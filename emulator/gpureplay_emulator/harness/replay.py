@@ -34,8 +34,9 @@ class EmulatedReplayer(Replayer):
         *,
         gpu: str | None = None,
         faults: Iterable[str] = (),
+        executor: str | None = None,
     ) -> None:
-        self.gpu = create_device(gpu or recording.gpu)
+        self.gpu = create_device(gpu or recording.gpu, executor=executor)
         super().__init__(recording, self.gpu, weights)
         self.armed: list[FaultSpec] = []
         self.strikes: list[Strike] = []

@@ -2,11 +2,11 @@
 
 import math
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from gpureplay_emulator.mali.bifrost.lifter import Shader, lift_shader
-from gpureplay_emulator.mali.bifrost.quadwords import QUADWORD
+from gpureplay.device import PAGE_SIZE
 from gpureplay_emulator.mali.descriptors import (
     ComputePayload,
     DescriptorError,
@@ -16,13 +16,16 @@ from gpureplay_emulator.mali.descriptors import (
 from gpureplay_emulator.mali.models import Model
 from gpureplay_emulator.shader.ir import Program
 from gpureplay_emulator.shader.launch import Launch, Scratch
+from gpureplay_emulator.shader.source import Shader
 from gpureplay_emulator.shader.translation import AccessError, Use, VirtualMemory
 
-_CACHED_SHADERS = 1024
-_CACHED_CODE_SIZE = 1 << 20
+BATCH_THREADS = 16_384
 
-_lifted: dict[tuple[int, int], tuple[Shader, bytes]] = {}
-"""By address and preloads. An entry counts only while memory still holds the same code."""
+_QUADWORD = 16
+_LONGEST_CODE = 1 << 18
+_REMEMBERED_SHADERS = 1024
+
+_shaders: dict[bytes, Shader] = {}
 
 
 def read_launch(memory: VirtualMemory, job: int, model: Model) -> tuple[Launch, int]:
@@ -31,13 +34,15 @@ def read_launch(memory: VirtualMemory, job: int, model: Model) -> tuple[Launch, 
     state = ShaderState.read(memory.read, payload.state)
     storage = LocalStorage.read(memory.read, payload.storage)
     group_size = math.prod(payload.local_size)
-    if group_size > model.identity["THREAD_MAX_WORKGROUP_SIZE"] or state.shader % QUADWORD:
+    if group_size > model.identity["THREAD_MAX_WORKGROUP_SIZE"] or state.shader % _QUADWORD:
         raise DescriptorError("its workgroups are too large, or its shader is misaligned")
-    batch_groups = model.cores * model.threads_per_core // group_size
+    # Scratch memory has room only for the threads that can be resident at once.
+    threads = model.cores * model.threads_per_core if storage.stack_base else BATCH_THREADS
+    batch_groups = threads // group_size
     if storage.shared_instances:
         batch_groups = min(batch_groups, model.cores * storage.shared_instances)
     launch = Launch(
-        program=_program(memory, state),
+        shader=_find_shader(memory, state),
         local_size=payload.local_size,
         group_count=payload.group_count,
         uniforms=np.frombuffer(memory.read(payload.uniforms, 8 * state.uniform_count), np.uint32),
@@ -48,22 +53,40 @@ def read_launch(memory: VirtualMemory, job: int, model: Model) -> tuple[Launch, 
     return launch, state.shader
 
 
-def _program(memory: VirtualMemory, state: ShaderState) -> Program:
-    def fetch(offset: int, size: int = QUADWORD) -> bytes:
-        return memory.read(state.shader + offset, size, Use.EXECUTE)
+def _find_shader(memory: VirtualMemory, state: ShaderState) -> Shader:
+    code = _code_at(memory, state.shader)
+    identity = b"bifrost" + bytes([state.preloads]) + code
+    shader = _shaders.get(identity)
+    if shader is None or not shader.reusable or not (shader.lifted or shader.compiled):
+        if len(_shaders) >= _REMEMBERED_SHADERS:
+            _shaders.clear()
+        shader = _shaders[identity] = Shader(identity, partial(_lift, memory, state, code))
+    return shader
 
-    def code_of(shader: Shader) -> bytes | None:
-        start, end = shader.extent
-        with suppress(AccessError):
-            return fetch(start, end - start) if end - start <= _CACHED_CODE_SIZE else None
-        return None
 
-    key = state.shader, state.preloads
-    if (cached := _lifted.get(key)) and code_of(cached[0]) == cached[1]:
-        return cached[0].program
-    shader = lift_shader(fetch, state.preloads)
-    if (code := code_of(shader)) is not None:
-        if len(_lifted) >= _CACHED_SHADERS:
-            _lifted.clear()
-        _lifted[key] = shader, code
-    return shader.program
+def _code_at(memory: VirtualMemory, address: int) -> bytes:
+    """Up to the padding after a shader, which can be found without decoding: no tag is zero."""
+    code = b""
+    with suppress(AccessError):
+        while len(code) < _LONGEST_CODE:
+            at = address + len(code)
+            page = memory.read(at, PAGE_SIZE - at % PAGE_SIZE, Use.EXECUTE)
+            if (end := page[::_QUADWORD].find(0)) >= 0:
+                return code + page[: end * _QUADWORD]
+            code += page
+    return code
+
+
+def _lift(memory: VirtualMemory, state: ShaderState, code: bytes) -> tuple[Program, bool]:
+    # Deferred, since a replay whose shaders are all cached has no use for the decoder.
+    from gpureplay_emulator.mali.bifrost.lifter import lift_shader
+
+    strays = []
+
+    def fetch(offset: int) -> bytes:
+        if 0 <= offset < len(code):
+            return code[offset : offset + _QUADWORD]
+        strays.append(offset)
+        return memory.read(state.shader + offset, _QUADWORD, Use.EXECUTE)
+
+    return lift_shader(fetch, state.preloads), not strays

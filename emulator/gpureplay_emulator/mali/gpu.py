@@ -16,6 +16,7 @@ from gpureplay_emulator.mali.job_slot import JobSlot
 from gpureplay_emulator.mali.models import Model
 from gpureplay_emulator.mali.power import PowerController
 from gpureplay_emulator.memory import PhysicalMemory
+from gpureplay_emulator.shader.engine import Engine
 
 _OWNERS = re.compile(
     r"(?P<block>(?:GPU|JOB|MMU)_IRQ|JS\d(?!\d|_FEATURES)|AS\d)_(?P<register>.*)"
@@ -50,7 +51,8 @@ _JOB_IRQ_JS_STATE = REGISTERS.offset("JOB_IRQ_JS_STATE")
 class MaliGpu:
     """Time passes only while the CPU accesses a register, sleeps, or waits for an interrupt."""
 
-    def __init__(self, model: Model, ram: PhysicalMemory) -> None:
+    def __init__(self, model: Model, ram: PhysicalMemory, engine: Engine) -> None:
+        self.engine = engine
         self.model = model
         self.ram = ram
         self.clock = clock = Clock()
@@ -61,7 +63,7 @@ class MaliGpu:
             AddressSpace(n, ram, clock, lines[Line.MMU], caches) for n in range(ADDRESS_SPACES)
         ]
         self.slots = [
-            JobSlot(n, model, clock, lines[Line.JOB], self.power, caches, self.spaces)
+            JobSlot(n, model, clock, lines[Line.JOB], self.power, caches, self.spaces, engine)
             for n in range(JOB_SLOTS)
         ]
         self._slot_state = 0

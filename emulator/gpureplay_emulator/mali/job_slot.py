@@ -18,6 +18,7 @@ from gpureplay_emulator.mali.interrupts import InterruptLine
 from gpureplay_emulator.mali.models import Model
 from gpureplay_emulator.mali.power import PowerController
 from gpureplay_emulator.shader.dispatch import Dispatch
+from gpureplay_emulator.shader.engine import Engine
 from gpureplay_emulator.shader.translation import AccessError
 
 _RESULT = struct.Struct("<IIQ")
@@ -34,6 +35,7 @@ class JobSlot:
         power: PowerController,
         caches: Caches,
         spaces: Sequence[AddressSpace],
+        engine: Engine,
     ) -> None:
         self._number = number
         self._model = model
@@ -42,6 +44,7 @@ class JobSlot:
         self._power = power
         self._caches = caches
         self._spaces = spaces
+        self._engine = engine
         self._registers = RegisterBank()
         self._next_job = 0
         self._stopping = False
@@ -148,8 +151,8 @@ class JobSlot:
 
     def _begin_compute(self) -> None:
         launch, self._shader = read_launch(self.space.memory, self.head, self._model)
-        cost = partial(timing.batch_cycles, self._model.lanes_per_core, self.cores.bit_count())
-        self.dispatch = Dispatch(launch, self.space.memory, cost)
+        cost = partial(timing.round_cycles, self._model.lanes_per_core, self.cores.bit_count())
+        self.dispatch = Dispatch(launch, self.space.memory, self._engine, cost)
         self._dispatch_began = self._clock.now
 
     def _end_job(self) -> None:
@@ -158,8 +161,8 @@ class JobSlot:
         try:
             if fault and isinstance(fault.cause, AccessError):
                 raise fault.cause
-            if fault and isinstance(fault.cause, Status):
-                self._fail(fault.cause, (self._shader + fault.block) % (1 << 64))
+            if fault and isinstance(fault.cause, int):
+                self._fail(Status(fault.cause), (self._shader + fault.block) % (1 << 64))
                 return
             self.space.memory.write(self.head, _RESULT.pack(Status.DONE, 0, 0))
         except AccessError as error:

@@ -1,6 +1,6 @@
 """How many cycles things take. The clock runs at 1 GHz, so a cycle is a nanosecond."""
 
-from gpureplay_emulator.shader.launch import Work
+from gpureplay_emulator.shader.batch import Work
 
 REGISTER_ACCESS = 250
 SOFT_RESET = 30_000
@@ -16,7 +16,7 @@ ISSUE_LATENCY = 12
 BYTES_PER_CORE_CYCLE = 8
 
 
-def batch_cycles(lanes_per_core: int, cores: int, work: Work) -> int:
+def round_cycles(lanes_per_core: int, cores: int, work: Work) -> int:
     """The tightest of three limits: arithmetic, memory, and the slowest single thread."""
     return max(
         work.issues // (lanes_per_core * cores),

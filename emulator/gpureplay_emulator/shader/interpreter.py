@@ -1,4 +1,4 @@
-"""Runs a batch of workgroups with NumPy, one block at a time for all threads that are at it."""
+"""Runs a round of a batch with NumPy, one block at a time for all threads that are at it."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -8,11 +8,21 @@ import numpy as np
 from attrs import define
 
 from gpureplay_emulator.shader.arithmetic import DTYPES, Function, Lanes, function_for
+from gpureplay_emulator.shader.batch import (
+    AT_BARRIER,
+    ENDED,
+    READY,
+    STATE_BITS,
+    Batch,
+    Work,
+    resume_code,
+)
 from gpureplay_emulator.shader.ir import ENTRY, Block, Branch, Jump, Op, System, Trap
-from gpureplay_emulator.shader.launch import Launch, ThreadFault, Work
+from gpureplay_emulator.shader.launch import Launch
 from gpureplay_emulator.shader.translation import LanesFaultError, VirtualMemory
 
 _ZERO = np.zeros(1, np.uint32)
+_NO_ISSUES = np.zeros(1, np.int64)
 
 
 @define
@@ -21,8 +31,8 @@ class Group:
 
     lanes: Lanes
     registers: dict[int, Lanes]
-    issues_before: Lanes
-    """Each thread's issue slots when the group formed."""
+    issues_before: Lanes = _NO_ISSUES
+    """Each thread's issue slots in this round, when the group formed."""
     most_before: int = 0
     issues_since: int = 0
 
@@ -85,55 +95,57 @@ class Routine:
 class Interpreter:
     """A thread that faults stops there, while the rest of its batch carries on."""
 
+    _batch: Batch
+
     def __init__(self, launch: Launch, memory: VirtualMemory) -> None:
         self._launch = launch
         self._memory = memory
         self._routines: dict[int, Routine] = {}
-        self._first_group = 0
         self._ready: dict[int, list[Group]] = {}
-        self._at_barrier: dict[int, list[Group]] = {}
         self.work = Work()
-        self.fault: ThreadFault | None = None
-        """That of the lowest thread that has faulted."""
+        """Of the current round."""
 
     @property
     def busy(self) -> bool:
         return bool(self._ready)
 
-    def begin(self, first_group: int, groups: int) -> None:
-        self._first_group = first_group
-        lanes = np.arange(groups * self._launch.group_size)
-        self._ready = {ENTRY: [Group(lanes, {}, np.zeros(1, np.int64))]}
-        self.work = Work()
+    def begin_round(self, batch: Batch) -> None:
+        self._batch, self.work = batch, Work()
+        self._live = self._launch.shader.program.live
+        if batch.fresh:
+            self._ready = {ENTRY: [Group(np.arange(batch.threads), {})]}
+            return
+        for code in np.unique(batch.resume[batch.resume & READY != 0]).tolist():
+            lanes, address = np.flatnonzero(batch.resume == code), code >> STATE_BITS
+            batch.resume[lanes] = ENDED
+            registers = {r: _shared(batch.registers[lanes, r]) for r in self._live[address]}
+            self._ready[address] = [Group(lanes, registers)]
 
     def step(self) -> None:
         """Run one block. The lowest address goes first, so that diverged threads meet again."""
         address = min(self._ready)
-        groups = self._ready.pop(address)
-        live = self._launch.program.live[address]
+        groups, live = self._ready.pop(address), self._live[address]
         group = groups[0] if len(groups) == 1 else Group.merge(groups, live)
         try:
             self._run(address, group)
         except LanesFaultError as error:
             faulting = np.broadcast_to(error.faulting, group.lanes.shape)
-            lowest = int(np.where(faulting, group.lanes, np.iinfo(np.int64).max).argmin())
+            lowest = int(np.where(faulting, group.lanes, self._batch.threads).argmin())
             cause = error.errors[lowest if len(error.faulting) > 1 else 0]
-            self._note_fault(int(group.lanes[lowest]), address, cause)
+            self._batch.note_fault(int(group.lanes[lowest]), address, cause)
             if not faulting.all():
                 self._ready[address] = [group.subset(~faulting, live)]
-        if not self._ready:
-            self._ready, self._at_barrier = self._at_barrier, {}
 
     def _run(self, address: int, group: Group) -> None:
         routine = self._routines.get(address)
         if routine is None:
-            block = self._launch.program.blocks[address]
+            block = self._launch.shader.program.blocks[address]
             routine = self._routines[address] = Routine(block, self._launch, self._memory)
         values, registers = routine.values.copy(), group.registers
         for index, register in routine.registers:
             values[index] = registers.get(register, _ZERO)
         for index, which in routine.system:
-            values[index] = self._launch.system_value(which, self._first_group, group.lanes)
+            values[index] = self._launch.system_value(which, self._batch.first_group, group.lanes)
         for index, function, args in routine.steps:
             values[index] = function(*[values[arg] for arg in args])
         for register, index in routine.block.writes:
@@ -141,12 +153,15 @@ class Interpreter:
         self._count(routine, group)
 
         match routine.block.exit:
-            case Jump(target, barrier):
-                (self._at_barrier if barrier else self._ready).setdefault(target, []).append(group)
+            case Jump(target, barrier) if barrier:
+                self._pause(group, target, AT_BARRIER)
+            case Jump(target):
+                self._send(group, address, target)
             case Branch(condition, taken, not_taken):
-                self._branch(group, values[condition], taken, not_taken)
+                for target, part in self._split(group, values[condition], taken, not_taken):
+                    self._send(part, address, target)
             case Trap(cause):
-                self._note_fault(int(group.lanes.min()), address, cause)
+                self._batch.note_fault(int(group.lanes.min()), address, cause)
 
     def _count(self, routine: Routine, group: Group) -> None:
         threads, work = len(group.lanes), self.work
@@ -156,16 +171,33 @@ class Interpreter:
         work.traffic += threads * routine.traffic
         work.longest = max(work.longest, group.most_before + group.issues_since)
 
-    def _branch(self, group: Group, condition: Lanes, taken: int, not_taken: int) -> None:
+    def _split(
+        self, group: Group, condition: Lanes, taken: int, not_taken: int
+    ) -> list[tuple[int, Group]]:
         jumping = np.count_nonzero(condition)
         if jumping in (0, len(condition)):
-            self._ready.setdefault(taken if jumping else not_taken, []).append(group)
-            return
-        for target, chosen in ((taken, condition), (not_taken, ~condition)):
-            part = group.subset(chosen, self._launch.program.live[target])
-            self._ready.setdefault(target, []).append(part)
+            return [(taken if jumping else not_taken, group)]
+        return [
+            (taken, group.subset(condition, self._live[taken])),
+            (not_taken, group.subset(~condition, self._live[not_taken])),
+        ]
 
-    def _note_fault(self, lane: int, address: int, cause: object) -> None:
-        thread = self._first_group * self._launch.group_size + lane
-        if self.fault is None or thread < self.fault.thread:
-            self.fault = ThreadFault(thread, address, cause)
+    def _send(self, group: Group, origin: int, target: int) -> None:
+        left = self._batch.quantum - group.issues_since
+        if target <= origin and group.most_before >= left:
+            spent = group.issues_before >= left
+            if spent.all():
+                self._pause(group, target, READY)
+                return
+            self._pause(group.subset(spent, self._live[target]), target, READY)
+            group = group.subset(~spent, self._live[target])
+        self._ready.setdefault(target, []).append(group)
+
+    def _pause(self, group: Group, target: int, state: int) -> None:
+        self._batch.resume[group.lanes] = resume_code(target, state)
+        for register in self._live[target]:
+            self._batch.registers[group.lanes, register] = group.registers.get(register, _ZERO)
+
+
+def _shared(values: Lanes) -> Lanes:
+    return values[:1] if (values == values[0]).all() else values

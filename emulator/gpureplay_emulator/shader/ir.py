@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from attrs import field, frozen
 
 CANONICAL_NAN = 0x7FC0_0000
+REGISTER_COUNT = 64
 ENTRY = -1
 """The address of the block that a thread starts in, which sets up its registers."""
 
@@ -131,9 +132,9 @@ class End:
 
 @frozen
 class Trap:
-    """The thread faults. `cause` means something to the GPU that lifted the program."""
+    """The thread faults, with one of the GPU's own codes or an error from fetching the code."""
 
-    cause: object
+    cause: int | Exception
 
 
 Exit: TypeAlias = Jump | Branch | End | Trap

@@ -1,13 +1,14 @@
-"""A program with all that it needs to run, and the count of the work that running it took."""
+"""A shader with all that it needs to run."""
 
 import math
 
 import numpy as np
-from attrs import define, field, frozen
+from attrs import field, frozen
 from numpy.typing import NDArray
 
 from gpureplay_emulator.shader.arithmetic import Lanes
-from gpureplay_emulator.shader.ir import Program, System
+from gpureplay_emulator.shader.ir import System
+from gpureplay_emulator.shader.source import Shader
 
 
 @frozen
@@ -20,7 +21,7 @@ class Scratch:
 
 @frozen(eq=False)
 class Launch:
-    program: Program
+    shader: Shader
     local_size: tuple[int, int, int]
     group_count: tuple[int, int, int]
     uniforms: NDArray[np.uint32] = field(repr=False)
@@ -49,29 +50,3 @@ class Launch:
         group = (group + first_group) // math.prod(self.group_count[:axis]) % self.group_count[axis]
         value: Lanes = (local, group, group * self.local_size[axis] + local)[which // 3]
         return value.astype(np.uint32)
-
-
-@define
-class Work:
-    """Sums over threads, except for `longest`."""
-
-    issues: int = 0
-    instructions: int = 0
-    traffic: int = 0
-    longest: int = 0
-    """The most issue slots that any one thread took."""
-
-    def add(self, other: "Work") -> None:
-        self.issues += other.issues
-        self.instructions += other.instructions
-        self.traffic += other.traffic
-        self.longest = max(self.longest, other.longest)
-
-
-@frozen
-class ThreadFault:
-    thread: int
-    """Its index in the job: workgroups in order, and in each the threads in order."""
-    block: int
-    cause: object
-    """An `AccessError`, or the cause of a `Trap`."""

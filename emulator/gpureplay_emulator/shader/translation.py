@@ -6,14 +6,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpureplay.device import PAGE_SIZE
-from gpureplay_emulator.memory import PhysicalMemory
+from gpureplay_emulator.memory import PhysicalMemory, zeroed
 from gpureplay_emulator.shader.arithmetic import Lanes
 
 PAGE_BITS = 12
 TLB_ENTRIES = 1 << 20
 SPAN_PAGES = 512
 
-_EMPTY = (1 << 64) - 1
+INDEX_MASK = (TLB_ENTRIES - 1) << PAGE_BITS
+"""The address bits that choose a TLB entry."""
+
+_OTHER_BITS = (1 << 64) - 1 - INDEX_MASK
+_THRASHING_EVICTIONS = 64
 
 
 class Use(Enum):
@@ -58,27 +62,34 @@ class PageWalker(Protocol):
 
 
 class VirtualMemory:
-    """Like a real TLB, it keeps a valid translation until told to forget it."""
+    """Like a real TLB, it keeps a valid translation until told to forget it.
+
+    An entry is one word, so that compiled code on another thread never sees half of one: the
+    address's high 32 bits, then the page's offset in RAM plus one page. XOR with the address's
+    other bits, less that page, gives an offset inside RAM only on a hit. Zero never hits.
+    """
 
     def __init__(self, ram: PhysicalMemory, walker: PageWalker) -> None:
         self.ram = ram
         self._walker = walker
-        self.tags = {use: np.zeros(TLB_ENTRIES, np.uint64) for use in (Use.READ, Use.WRITE)}
-        """The page number that each entry translates for this use."""
-        self.deltas = np.zeros(TLB_ENTRIES, np.uint64)
-        """What to add to an address to get its offset in RAM."""
+        self.entries = {
+            use: zeroed(8 * TLB_ENTRIES).view(np.uint64) for use in (Use.READ, Use.WRITE)
+        }
         self._spans: dict[int, int] = {}
-        # A tag of zero matches nothing, except in the entries that page 0 can be looked up in.
-        for tags in self.tags.values():
-            tags[[0, -1]] = _EMPTY
+        self._evictions = 0
+
+    @property
+    def thrashing(self) -> bool:
+        """Whether mappings a multiple of 4 GB apart keep displacing each other."""
+        return self._evictions > _THRASHING_EVICTIONS
 
     def forget(self, address: int = 0, size: int = 1 << 64) -> None:
-        for entry, page in list(self._spans.items()):
-            start = page * PAGE_SIZE
+        self._evictions = 0
+        for index, start in list(self._spans.items()):
             if start < address + size and address < start + SPAN_PAGES * PAGE_SIZE:
-                del self._spans[entry]
-                for tags in self.tags.values():
-                    tags[entry : entry + SPAN_PAGES] = _EMPTY
+                del self._spans[index]
+                for entries in self.entries.values():
+                    entries[index : index + SPAN_PAGES] = 0
 
     def read(self, address: int, size: int, use: Use = Use.READ) -> bytes:
         pieces = self._pieces(address, size, use)
@@ -114,24 +125,28 @@ class VirtualMemory:
         items[offsets] = data.view(items.dtype)[:, 0]
         self.ram.written[offsets >> PAGE_BITS] = True
 
+    def check(self, address: int, size: int, use: Use) -> None:
+        """Raise the `AccessError` that this access would, if any."""
+        self._pieces(address, size, use)
+
     def resolve(self, address: int, use: Use) -> int:
         """The offset of one byte in RAM, filling the TLB on a miss."""
-        page = address >> PAGE_BITS
-        if use is not Use.EXECUTE and self.tags[use].item(page % TLB_ENTRIES) == page:
-            return int(address + self.deltas.item(page % TLB_ENTRIES)) % (1 << 64)
-        offset = self._walker.translate(address, use)
-        if use is not Use.EXECUTE:
-            self._fill(page - page % SPAN_PAGES, self._walker.span(address))
+        if use is Use.EXECUTE:
+            return self._walker.translate(address, use)
+        entry: int = self.entries[use].item((address & INDEX_MASK) >> PAGE_BITS)
+        offset = (entry ^ address & _OTHER_BITS) - PAGE_SIZE
+        if not 0 <= offset < self.ram.size:
+            offset = self._walker.translate(address, use)
+            self._fill(address & -(SPAN_PAGES * PAGE_SIZE), self._walker.span(address))
         return offset
 
-    def _fill(self, first_page: int, span: Span) -> None:
-        entry = first_page % TLB_ENTRIES
-        entries = slice(entry, entry + SPAN_PAGES)
-        pages = np.arange(first_page, first_page + SPAN_PAGES, dtype=np.uint64)
-        self.deltas[entries] = span.offsets - (pages << PAGE_BITS)
-        self.tags[Use.READ][entries] = np.where(span.readable, pages, _EMPTY)
-        self.tags[Use.WRITE][entries] = np.where(span.writable, pages, _EMPTY)
-        self._spans[entry] = first_page
+    def _fill(self, start: int, span: Span) -> None:
+        index = (start & INDEX_MASK) >> PAGE_BITS
+        self._evictions += self._spans.get(index, start) != start
+        self._spans[index] = start
+        entries = span.offsets + (start & _OTHER_BITS | PAGE_SIZE)
+        for use, allowed in ((Use.READ, span.readable), (Use.WRITE, span.writable)):
+            self.entries[use][index : index + SPAN_PAGES] = np.where(allowed, entries, 0)
 
     def _pieces(self, address: int, size: int, use: Use) -> list[tuple[int, int]]:
         pieces = []
@@ -148,9 +163,10 @@ class VirtualMemory:
 
     def _locate(self, addresses: Lanes, size: int, use: Use) -> tuple[Lanes, Lanes, Lanes | None]:
         """Offsets in RAM, the threads that miss or cross a page, and their bytes' offsets."""
-        entries = ((addresses >> PAGE_BITS) & (TLB_ENTRIES - 1)).view(np.int64)
-        missed = self.tags[use].take(entries) != (addresses + (size - 1)) >> PAGE_BITS
-        offsets = (addresses + self.deltas.take(entries)).view(np.int64)
+        indices = ((addresses & INDEX_MASK) >> PAGE_BITS).view(np.int64)
+        found = (self.entries[use].take(indices) ^ (addresses & _OTHER_BITS)) - PAGE_SIZE
+        missed = (found >= self.ram.size) | (addresses & (PAGE_SIZE - 1) > PAGE_SIZE - size)
+        offsets = found.view(np.int64)
         slow = missed.nonzero()[0]
         if not len(slow):
             return offsets, slow, None

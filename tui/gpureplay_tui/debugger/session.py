@@ -60,7 +60,7 @@ class Session:
         """A register access cannot be split, so this may end a little late."""
         end = self.replayer.cycles + cycles
         while not self.replayer.done and self.replayer.cycles < end:
-            yield (event := self._step(min(_SLICE_NS, end - self.replayer.cycles)))
+            yield (event := self._step(min(_SLICE_NS, end - self.replayer.cycles), fine=True))
             if event in _STOPS:
                 return
 
@@ -113,8 +113,9 @@ class Session:
             outputs=replayer.result() if replayer.stage is Stage.FINISHED else {},
         )
 
-    def _step(self, budget_ns: int) -> Event:
+    def _step(self, budget_ns: int, *, fine: bool = False) -> Event:
         replayer = self.replayer
+        replayer.gpu.engine.stop_inside_rounds = fine
         event = replayer.step(budget_ns)
         self._log_strikes()
         match event:

@@ -1,4 +1,4 @@
-"""Turns clauses into machine code: assigns register ports, and packs constants."""
+"""Turns clauses into machine code, assigning their register ports."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -7,6 +7,7 @@ from itertools import accumulate
 from attrs import evolve
 
 from gpureplay_emulator.mali.bifrost import fields, quadwords
+from gpureplay_emulator.mali.bifrost.constants import Words, pool_constants
 from gpureplay_emulator.mali.bifrost.opcodes import OPCODES, Opcode, Unit
 from gpureplay_emulator.mali.bifrost.ports import Ports, encode_ports, encode_wide_ports
 from gpureplay_emulator.mali.bifrost.syntax import (
@@ -21,7 +22,6 @@ from gpureplay_emulator.mali.bifrost.syntax import (
     Source,
     Target,
     Tuple,
-    Uniform,
 )
 
 _MIRRORED_TESTS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -56,21 +56,14 @@ def encode_shader(clauses: Sequence[Clause], targets: Sequence[int | None]) -> b
 def encode_clause(clause: Clause, following: Clause | None = None) -> bytes:
     clause.validate()
     wide = clause.message is Message.WIDE
-    words = [_fast_words(pair, wide=wide) for pair in clause.tuples]
-    packed = [_constant_bits(pair) for pair in words]
-    constants, relative = _place_constants(packed, branches=clause.target is not None)
-    tuples = []
-    for index, pair in enumerate(clause.tuples):
-        bits = _encode_tuple(pair, clause.tuples[index - 1], words[index], index == 0, wide)
-        if (constant := packed[index]) is not None:
-            is_branch = clause.target is not None and index == len(packed) - 1
-            plain = (n for n, c in enumerate(constants) if c == constant >> 4 and n != relative)
-            place = relative if is_branch and relative is not None else next(plain)
-            bits |= fields.CONSTANT_SELECTORS[place] << 4 | constant & 0xF
-        tuples.append(bits)
-    places = frozenset() if relative is None else frozenset([relative])
-    header = _header(clause, following)
-    return quadwords.pack(quadwords.RawClause(header, tuple(tuples), tuple(constants), places))
+    accesses, constants, relative = pool_constants(clause)
+    tuples = tuple(
+        _encode_tuple(pair, clause.tuples[index - 1], words, index == 0, wide) | field
+        for index, (pair, (field, words)) in enumerate(zip(clause.tuples, accesses, strict=True))
+    )
+    return quadwords.pack(
+        quadwords.RawClause(_header(clause, following), tuples, constants, relative)
+    )
 
 
 def _retargeted(clause: Clause, offset: int) -> Clause:
@@ -93,54 +86,7 @@ def _header(clause: Clause, following: Clause | None) -> int:
     )
 
 
-def _fast_words(pair: Tuple, *, wide: bool) -> list[Source]:
-    """The low and the high word that the tuple's one uniform-or-constant port must supply."""
-    wanted = [source for source in pair.fma.sources if source != Constant(0)]
-    wanted = list(dict.fromkeys(wanted + list(pair.add.sources)))
-    wanted = [source for source in wanted if isinstance(source, Uniform | Constant | Target)]
-    if uniforms := [source.word for source in wanted if isinstance(source, Uniform)]:
-        words: list[Source] = [Uniform(uniforms[0] & ~1), Uniform(uniforms[0] | 1)]
-    elif any(isinstance(source, Target) for source in wanted):
-        words = [wanted[0] if len(wanted) > 1 else Constant(0), wanted[-1]]
-    else:
-        words = [*wanted, Constant(0), Constant(0)][:2]
-    if not set(wanted) <= set(words[:1] if wide else words):
-        raise EncodingError("a tuple can read one pair of uniforms, or two constants")
-    if not wide and any(isinstance(word, Constant) and word.bits >> 32 for word in words):
-        raise EncodingError("a constant has more than 32 bits")
-    return words
-
-
-def _constant_bits(words: list[Source]) -> int | None:
-    match words:
-        case [Constant(low), Constant(high)]:
-            return low | high << 32 or None
-        case [Constant(low), Target(offset)]:
-            return low | offset % (1 << fields.OFFSET_BITS) << 32
-    return None
-
-
-def _place_constants(packed: list[int | None], *, branches: bool) -> tuple[list[int], int | None]:
-    """The clause's constants in order, and the place of the one that holds the branch offset."""
-    count = len(packed)
-    plain = packed[:-1] if branches else packed
-    constants = list(dict.fromkeys(bits >> 4 for bits in plain if bits is not None))
-    relative = None
-    if branches:
-        relative = next(n for n in range(2) if quadwords.can_be_relative(n, count))
-        constants += [0] * (relative - len(constants))
-        constants.insert(relative, (packed[-1] or 0) >> 4)
-    if len(constants) > (capacity := quadwords.constant_capacity(count)):
-        raise EncodingError(f"a clause of {count} tuples has room for {capacity} constants")
-    for index in range(quadwords.first_paired_constant(count), len(constants), 2):
-        if index + 1 == len(constants):
-            constants.append(0 if index == relative else constants[index])
-        if index != relative:
-            constants[index : index + 2] = quadwords.order_pair(*constants[index : index + 2])
-    return constants, relative
-
-
-def _encode_tuple(pair: Tuple, before: Tuple, words: list[Source], first: bool, wide: bool) -> int:
+def _encode_tuple(pair: Tuple, before: Tuple, words: Words, first: bool, wide: bool) -> int:
     sources = (*pair.fma.sources, *pair.add.sources)
     registers = sorted({source.number for source in sources if isinstance(source, Register)})
     problem = EncodingError("a tuple can read three registers")
@@ -153,8 +99,6 @@ def _encode_tuple(pair: Tuple, before: Tuple, words: list[Source], first: bool, 
         except EncodingError as error:
             problem = error
             continue
-        if isinstance(words[0], Uniform):
-            bits |= fields.FAST_ACCESS.insert(fields.UNIFORM_BIT | words[0].word // 2)
         return bits | fields.ADD.insert(add)
     raise problem
 
@@ -169,9 +113,7 @@ def _port_assignments(registers: list[int]) -> Iterator[tuple[int | None, int | 
             yield low, high, third
 
 
-def _encode_instruction(
-    instruction: Instruction, ports: Ports, words: list[Source], wide: bool
-) -> int:
+def _encode_instruction(instruction: Instruction, ports: Ports, words: Words, wide: bool) -> int:
     opcode, flags = instruction.opcode, instruction.flags
     selectors = [_selector(source, opcode.unit, ports, words) for source in instruction.sources]
     if opcode.ascending is not None and not opcode.accepts(selectors):
@@ -184,7 +126,7 @@ def _encode_instruction(
     return bits | sum(n << low for n, low in zip(selectors, opcode.sources, strict=True))
 
 
-def _selector(source: Source, unit: Unit, ports: Ports, words: list[Source]) -> int:
+def _selector(source: Source, unit: Unit, ports: Ports, words: Words) -> int:
     if isinstance(source, Register):
         return ports.reads.index(source.number)
     if source == (Constant(0) if unit is Unit.FMA else Result.FMA_NOW):

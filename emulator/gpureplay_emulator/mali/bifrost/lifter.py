@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from gpureplay.families.mali.codes import Status
 from gpureplay_emulator.mali.bifrost import meaning_float, meaning_integer  # noqa: F401
@@ -35,29 +35,16 @@ FIRST_PRELOAD = 55
 """r55 and r56 hold the local id, r57 to r59 the workgroup, and r60 to r62 the global id."""
 
 
-@frozen
-class Shader:
-    program: ir.Program
-    extent: tuple[int, int]
-    """The offsets between which its code lies."""
-
-
-def lift_shader(fetch: Callable[[int], bytes], preloads: int) -> Shader:
+def lift_shader(fetch: Callable[[int], bytes], preloads: int) -> ir.Program:
     """`fetch(offset)` gives a quadword. `preloads` has a bit for each register from r55 on."""
-    fetched = [0]
-
-    def noting_fetch(offset: int) -> bytes:
-        fetched.append(offset)
-        return fetch(offset)
-
     blocks = {ir.ENTRY: _prologue(preloads)}
     pending = [0]
     while pending:
         offset = pending.pop()
         if offset not in blocks:
-            blocks[offset] = _lift_at(noting_fetch, offset)
+            blocks[offset] = _lift_at(fetch, offset)
             pending += blocks[offset].successors
-    return Shader(link(blocks), (min(fetched), max(fetched) + QUADWORD))
+    return link(blocks)
 
 
 def _prologue(preloads: int) -> ir.Block:

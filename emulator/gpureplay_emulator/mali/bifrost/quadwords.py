@@ -139,7 +139,7 @@ def unpack(read: Callable[[int], bytes]) -> tuple[RawClause, int]:
 
 
 def pack(clause: RawClause) -> bytes:
-    """The constants must be in an order that `order_pair` gives."""
+    """No pair of plain constants may be in an order that `reads_as_relative`."""
     count, first = len(clause.tuples), first_paired_constant(len(clause.tuples))
     parts = {f"t{index}": bits for index, bits in enumerate(clause.tuples)}
     parts["header"] = clause.header
@@ -158,9 +158,9 @@ def pack(clause: RawClause) -> bytes:
     return b"".join(word.to_bytes(QUADWORD, "little") for word in words)
 
 
-def order_pair(a: int, b: int) -> tuple[int, int]:
-    """The order in which two plain constants do not read as relative ones."""
-    return (b, a) if 0 < _pair_mode(a, b) < 8 else (a, b)
+def reads_as_relative(low: int, high: int) -> bool:
+    """Whether two plain constants must swap places, so as not to be taken for branch offsets."""
+    return 0 < _pair_mode(low, high) < 8
 
 
 def _quadwords(read: Callable[[int], bytes]) -> Iterator[int]:

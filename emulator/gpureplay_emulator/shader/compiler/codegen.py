@@ -1,0 +1,241 @@
+"""Turns a program into an LLVM module: one thread's control flow and memory accesses."""
+
+from pathlib import Path
+from string import Template
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay_emulator.shader import ir
+from gpureplay_emulator.shader.batch import AT_BARRIER, ENDED, READY, resume_code
+from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Slot
+from gpureplay_emulator.shader.compiler.graph import Edge, Node, Stretch, build_graph
+from gpureplay_emulator.shader.compiler.text import Term, Writer, vector_type
+from gpureplay_emulator.shader.compiler.values import Held, Values
+from gpureplay_emulator.shader.ir import Op, Type
+from gpureplay_emulator.shader.translation import INDEX_MASK, PAGE_BITS
+
+_LIKELY = "!prof !1"
+_NO_COUNTS = Term("i64", 1, "0")
+
+
+def generate(program: ir.Program) -> str:
+    return _Generator(program).module()
+
+
+def _counts(block: ir.Block) -> int:
+    return (block.issues << COUNT_BITS | block.instructions) << COUNT_BITS | block.traffic // 4
+
+
+class _Phi:
+    """A phi's line is written last, once all that flows into it is known."""
+
+    def __init__(self, out: Writer, element: str, width: int = 1) -> None:
+        self.term = Term(element, width, out.fresh())
+        self.sources: list[str] = []
+        self.line = -1
+
+    def add(self, out: Writer, value: str) -> None:
+        self.sources.append(f"[{value}, %{out.block}]")
+
+    def __str__(self) -> str:
+        return ", ".join(self.sources)
+
+
+class _Generator:
+    def __init__(self, program: ir.Program) -> None:
+        self._program = program
+        self._stretches = build_graph(program)
+        self._out = out = Writer()
+        self._values = Values(out, list(self._stretches.values()))
+        self._counts_in = {stretch: _Phi(out, "i64") for stretch in self._stretches.values()}
+        self._phis = {
+            stretch: [
+                (pack, _Phi(out, element, len(pack)))
+                for pack, element in self._values.phi_forms(stretch)
+            ]
+            for stretch in self._stretches.values()
+        }
+        self._endings = _Phi(out, "i64")
+        self._faults = [_Phi(out, "i64") for _ in range(3)]
+
+    def module(self) -> str:
+        out = self._out
+        out.label("start")
+        self._counts_in[self._stretches[ir.ENTRY]].add(out, "0")
+        out.line(f"br label %s{ir.ENTRY}")
+        self._resumptions()
+        for stretch in self._stretches.values():
+            self._stretch(stretch)
+        out.label("never")  # A phi needs at least one source, even if nothing can fault.
+        self._fault(_NO_COUNTS, "0", 0)
+        for stretch, phis in self._phis.items():
+            for phi in (self._counts_in[stretch], *(phi for _, phi in phis)):
+                out.lines[phi.line] = f"{phi.term.name} = phi {phi.term.type} {phi}"
+        frame = Template((Path(__file__).parent / "round.ll").read_text())
+        body = frame.substitute(
+            {slot.name: slot.value for slot in Slot},
+            BODY="\n".join(out.lines),
+            ENDINGS=self._endings,
+            FAULT_COUNTS=self._faults[0],
+            FAULT_ADDRESSES=self._faults[1],
+            FAULT_BLOCKS=self._faults[2],
+            CONTEXT_BYTES=8 * Slot.END,
+            REGISTER_COUNT=ir.REGISTER_COUNT,
+            INDEX_MASK=INDEX_MASK,
+            OTHER_BITS=~INDEX_MASK,
+            COUNT_BITS=COUNT_BITS,
+            COUNT_MASK=(1 << COUNT_BITS) - 1,
+            ISSUES_SHIFT=2 * COUNT_BITS,
+        )
+        return "\n".join([*sorted(out.declarations), body])
+
+    def _resumptions(self) -> None:
+        out = self._out
+        edges = [e for s in self._stretches.values() for e in s.entries if e.origin is None]
+        out.label("paused")
+        code = out.value("i64", 1, "load i64, ptr %resume")
+        cases = (f"i64 {resume_code(e.target, READY)}, label %resume{e.target}" for e in edges)
+        self._endings.add(out, "0")
+        out.line(f"switch {code}, label %thread_done [{' '.join(cases)}]")
+        for edge in edges:
+            out.label(f"resume{edge.target}")
+            out.line(f"store i64 {ENDED}, ptr %resume")
+            for register, node in edge.registers.items():
+                saved = out.value("i32", 1, f"load i32, {self._saved(register)}")
+                self._values.hold((node,), Held(saved))
+            self._enter(edge, _NO_COUNTS)
+
+    def _stretch(self, stretch: Stretch) -> None:
+        out = self._out
+        out.label(f"s{stretch.addresses[0]}")
+        forms: dict[tuple[Node, ...], dict[str, Term]] = {}
+        for pack, phi in ((), self._counts_in[stretch]), *self._phis[stretch]:
+            phi.line = len(out.lines)
+            out.line("")
+            forms.setdefault(pack, {})[phi.term.element] = phi.term
+        counts = forms.pop(())["i64"]
+        for pack, terms in forms.items():
+            self._values.hold(pack, Held(terms.get("i32"), terms.get("float")))
+
+        before, total = {}, 0
+        for address in stretch.addresses:
+            before[address], total = total, total + _counts(self._program.blocks[address])
+        for node in stretch.nodes:
+            if node.op in (Op.LOAD, Op.STORE):
+                self._access(node, counts, before[node.block])
+            elif node.args:
+                self._values.compute(node)
+            else:
+                self._values.hold((node,), Held(self._source(node)))
+        self._leave(stretch, out.binary("add", counts, total))
+
+    def _source(self, node: Node) -> Term:
+        out, element = self._out, f"i{node.type.value}"
+        if node.op is Op.SYSTEM:
+            term = Term("i64", 1, f"%{ir.System(node.imm).name}")
+            return term if node.type is Type.I64 else out.cast("trunc", term, element)
+        if node.op is Op.UNIFORM and node.imm < UNIFORM_WORDS:
+            index = 2 * Slot.UNIFORMS + node.imm
+            at = out.value("ptr", 1, f"getelementptr inbounds i32, ptr %context, i64 {index}")
+            return out.value("i32", 1, f"load i32, {at}, !invariant.load !0")
+        return Term(element, 1, str(node.imm if node.op is Op.CONSTANT else 0))
+
+    def _access(self, node: Node, counts: Term, counted_since: int) -> None:
+        out, size, stores = self._out, 4 * node.imm, node.op is Op.STORE
+        address = self._values.bits((node.args[0],))
+        data = self._values.bits(tuple(node.args[1:])) if stores else None
+        inside, hit, slow, refused, done = (out.fresh("b") for _ in range(5))
+        tlb = "%write_tlb" if stores else "%read_tlb"
+        self._unless(
+            out.binary("icmp ule", out.binary("and", address, PAGE_SIZE - 1), PAGE_SIZE - size),
+            slow,
+            inside,
+        )
+        offset = out.value("i64", 1, f"call i64 @look_up(ptr {tlb}, {address})")
+        self._unless(out.binary("icmp ult", offset, Term("i64", 1, "%ram_size")), slow, hit)
+        if stores:  # Only the first store marks a page, or cores would fight over the flags.
+            flag = out.value(
+                "ptr", 1, f"getelementptr i8, ptr %written, {out.binary('lshr', offset, PAGE_BITS)}"
+            )
+            self._unless(
+                out.binary("icmp ne", out.value("i8", 1, f"load i8, {flag}"), 0),
+                slow,
+                out.fresh("b"),
+            )
+        place, fast = out.value("ptr", 1, f"getelementptr i8, ptr %ram, {offset}"), out.block
+        if data:
+            out.line(f"store {data}, {place}, align 1")
+        out.line(f"br label %{done}")
+
+        out.label(slow)
+        if data:
+            out.line(f"store {data}, ptr %buffer")
+        arguments = f"ptr %context, {address}, i64 {size}, i1 {int(stores)}, ptr %buffer"
+        out.line(f"call preserve_allcc void @transfer({arguments})")
+        allowed = out.value("i1", 1, "load i1, ptr %verdict")
+        out.line(f"br {allowed}, label %{done}, label %{refused}, {_LIKELY}")
+        out.label(refused)
+        self._fault(out.binary("add", counts, counted_since), address.name, node.block)
+
+        out.label(done)
+        if not stores:
+            place = out.value("ptr", 1, f"phi ptr [{place.name}, %{fast}], [%buffer, %{slow}]")
+            load = f"load {vector_type('i32', node.imm)}, {place}, align 1"
+            self._values.hold((node,), Held(out.value("i32", node.imm, load)))
+
+    def _unless(self, condition: Term, rare: str, usual: str) -> None:
+        self._out.line(f"br {condition}, label %{usual}, label %{rare}, {_LIKELY}")
+        self._out.label(usual)
+
+    def _fault(self, counts: Term, address: str, block: int) -> None:
+        for phi, value in zip(self._faults, (counts.name, address, str(block)), strict=True):
+            phi.add(self._out, value)
+        self._out.line("br label %fault")
+
+    def _leave(self, stretch: Stretch, counts: Term) -> None:
+        out, last = self._out, stretch.addresses[-1]
+        if isinstance(self._program.blocks[last].exit, ir.Trap):
+            self._fault(counts, "0", last)
+        elif not stretch.exits:
+            self._end(counts)
+        elif stretch.condition is None:
+            self._follow(stretch.exits[0], counts)
+        else:
+            labels = out.fresh("b"), out.fresh("b")
+            condition = self._values.bits((stretch.condition,))
+            out.line(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
+            for label, edge in zip(labels, stretch.exits, strict=True):
+                out.label(label)
+                self._follow(edge, counts)
+
+    def _follow(self, edge: Edge, counts: Term) -> None:
+        out = self._out
+        if not edge.barrier:
+            spent = out.fresh("b")
+            if edge.backward:
+                has_time = out.binary("icmp ult", counts, Term("i64", 1, "%quantum"))
+                self._unless(has_time, spent, out.fresh("b"))
+            self._enter(edge, counts)
+            if not edge.backward:
+                return
+            out.label(spent)
+        for register, node in edge.registers.items():
+            out.line(f"store {self._values.bits((node,))}, {self._saved(register)}")
+        state = AT_BARRIER if edge.barrier else READY
+        out.line(f"store i64 {resume_code(edge.target, state)}, ptr %resume")
+        self._end(counts)
+
+    def _enter(self, edge: Edge, counts: Term) -> None:
+        out, target = self._out, self._stretches[edge.target]
+        for pack, phi in self._phis[target]:
+            incoming = tuple(edge.registers[lane.imm] for lane in pack)
+            form = self._values.real if phi.term.element == "float" else self._values.bits
+            phi.add(out, form(incoming).name)
+        self._counts_in[target].add(out, counts.name)
+        out.line(f"br label %s{edge.target}")
+
+    def _end(self, counts: Term) -> None:
+        self._endings.add(self._out, counts.name)
+        self._out.line("br label %thread_done")
+
+    def _saved(self, register: int) -> Term:
+        return self._out.value("ptr", 1, f"getelementptr i32, ptr %registers, i64 {register}")

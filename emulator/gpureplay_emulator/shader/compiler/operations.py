@@ -1,0 +1,125 @@
+"""Each IR operation in LLVM, bit for bit as `arithmetic` defines it. Any width will do."""
+
+from gpureplay_emulator.shader import tables
+from gpureplay_emulator.shader.arithmetic import MAX_SCALE
+from gpureplay_emulator.shader.compiler.text import Term, Writer
+from gpureplay_emulator.shader.ir import CANONICAL_NAN, Op, Rounding
+
+_BINARY = {
+    Op.ADD: "add",
+    Op.SUB: "sub",
+    Op.MUL: "mul",
+    Op.AND: "and",
+    Op.OR: "or",
+    Op.XOR: "xor",
+    Op.EQ: "icmp eq",
+    Op.ULT: "icmp ult",
+    Op.SLT: "icmp slt",
+    Op.FADD: "fadd",
+    Op.FMUL: "fmul",
+    Op.FDIV: "fdiv",
+    Op.FEQ: "fcmp oeq",
+    Op.FLT: "fcmp olt",
+    Op.FLE: "fcmp ole",
+}
+_SHIFTS = {Op.SHL: "shl", Op.LSHR: "lshr", Op.ASHR: "ashr"}
+_CASTS = {
+    Op.SEXT: ("sext", "i64"),
+    Op.LOW: ("trunc", "i32"),
+    Op.S_TO_F: ("sitofp", "float"),
+    Op.U_TO_F: ("uitofp", "float"),
+}
+_ROUNDINGS = ("roundeven", "ceil", "floor", "trunc")
+
+FLOAT_OPERANDS = {
+    **dict.fromkeys((Op.FSQRT, Op.FROUND, Op.F_TO_S, Op.F_TO_U), 1),
+    **dict.fromkeys((Op.FADD, Op.FMUL, Op.FDIV, Op.FMIN, Op.FMAX, Op.FEQ, Op.FLT, Op.FLE), 2),
+    **dict.fromkeys((Op.FMA, Op.FMA_SCALED), 3),
+}
+"""How many leading operands each operation takes as floats."""
+
+
+def operate(out: Writer, op: Op, imm: int, args: list[Term]) -> Term:
+    """A float result may be any NaN; `canonical_bits` settles which."""
+    a = args[0]
+    if op in _BINARY:
+        return out.binary(_BINARY[op], *args)
+    if op in _SHIFTS:
+        return out.binary(_SHIFTS[op], a, out.binary("and", args[1], int(a.element[1:]) - 1))
+    if op in _CASTS:
+        return out.cast(_CASTS[op][0], a, _CASTS[op][1])
+    match op:
+        case Op.SELECT:
+            return out.select(*args)
+        case Op.PACK:
+            low, high = (out.cast("zext", half, "i64") for half in args)
+            return out.binary("or", low, out.binary("shl", high, 32))
+        case Op.HIGH:
+            return out.cast("trunc", out.binary("lshr", a, 32), "i32")
+        case Op.FSQRT | Op.FMA:
+            return out.intrinsic("sqrt" if op is Op.FSQRT else "fma", *args)
+        case Op.FROUND:
+            return out.intrinsic(_ROUNDINGS[imm], a)
+        case Op.F_TO_S | Op.F_TO_U:
+            return out.intrinsic(
+                "fptosi.sat" if op is Op.F_TO_S else "fptoui.sat", a, element="i32"
+            )
+        case Op.FMIN | Op.FMAX:
+            return _extreme(out, op, *args)
+        case Op.FMA_SCALED:
+            return _fma_scaled(out, imm, *args)
+    assert op is Op.LOOKUP
+    return _lookup(out, tables.Table(imm), a)
+
+
+def canonical_bits(out: Writer, value: Term) -> Term:
+    bits = out.cast("bitcast", value, "i32")
+    return out.select(out.binary("fcmp uno", value, value), bits.literal(CANONICAL_NAN), bits)
+
+
+def bound(out: Writer, op: Op, value: Term, limit: Term) -> Term:
+    """FMIN or FMAX where `limit` is no NaN, and wins a tie rightly: one host instruction."""
+    return out.select(
+        out.binary("fcmp olt" if op is Op.FMIN else "fcmp ogt", value, limit), value, limit
+    )
+
+
+def _extreme(out: Writer, op: Op, a: Term, b: Term) -> Term:
+    chosen = out.select(out.binary("fcmp uno", b, b), a, bound(out, op, a, b))
+    bits = [out.cast("bitcast", x, "i32") for x in (a, b)]
+    tie = out.cast("bitcast", out.binary("or" if op is Op.FMIN else "and", *bits), "float")
+    return out.select(out.binary("fcmp oeq", a, b), tie, chosen)
+
+
+def _fma_scaled(out: Writer, rounding: int, a: Term, b: Term, c: Term, exponent: Term) -> Term:
+    a, b, addend = (out.cast("fpext", x, "double") for x in (a, b, c))
+    product = out.binary("fmul", a, b)
+    total = out.binary("fadd", product, addend)
+    shifted = out.binary("fsub", total, product)
+    lost = out.binary("fsub", product, out.binary("fsub", total, shifted))
+    error = out.binary("fadd", lost, out.binary("fsub", addend, shifted))
+    inexact = out.binary("fcmp one", error, 0.0)
+    opposed = out.binary("xor", *(out.binary("fcmp olt", x, 0.0) for x in (error, total)))
+    overshot = out.cast("zext", out.binary("and", inexact, opposed), "i64")
+    odd = out.binary("sub", out.cast("bitcast", total, "i64"), overshot)
+    odd = out.binary("or", odd, out.cast("zext", inexact, "i64"))
+
+    exponent = out.intrinsic("smin", exponent, exponent.literal(MAX_SCALE))
+    exponent = out.intrinsic("smax", exponent, exponent.literal(-MAX_SCALE))
+    scale = out.binary("shl", out.binary("add", out.cast("sext", exponent, "i64"), 1023), 52)
+    exact = out.binary("fmul", *(out.cast("bitcast", x, "double") for x in (odd, scale)))
+    result = out.cast("fptrunc", exact, "float")
+    if rounding != Rounding.ZERO:
+        return result
+    sizes = (out.intrinsic("fabs", x) for x in (out.cast("fpext", result, "double"), exact))
+    grew = out.cast("zext", out.binary("fcmp ogt", *sizes), "i32")
+    return out.cast("bitcast", out.binary("sub", out.cast("bitcast", result, "i32"), grew), "float")
+
+
+def _lookup(out: Writer, table: tables.Table, index: Term) -> Term:
+    entries = tables.entries(table).tolist()
+    values = ", ".join(f"i32 {entry}" for entry in entries)
+    out.declarations.add(f"@{table.name} = private constant [{len(entries)} x i32] [{values}]")
+    index = out.binary("urem", index, len(entries))
+    pointer = out.value("ptr", 1, f"getelementptr i32, ptr @{table.name}, {index}")
+    return out.value("i32", 1, f"load i32, {pointer}")

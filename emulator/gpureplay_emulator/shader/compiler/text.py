@@ -1,0 +1,91 @@
+"""Writes LLVM assembly. Text is several times faster to build than llvmlite's object model."""
+
+import struct
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    """An LLVM value: one element, or a vector of them."""
+
+    element: str
+    width: int
+    name: str
+
+    @property
+    def type(self) -> str:
+        return vector_type(self.element, self.width)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def literal(self, number: int | float) -> "Term":
+        """A constant of this value's type."""
+        text = str(number)
+        if self.element in ("float", "double"):
+            text = "0x" + struct.pack(">d", number).hex()
+        return self._replace(name=text if self.width == 1 else f"splat ({self.element} {text})")
+
+
+def vector_type(element: str, width: int) -> str:
+    return element if width == 1 else f"<{width} x {element}>"
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.declarations: set[str] = set()
+        self.block = ""
+        self._names = 0
+
+    def fresh(self, prefix: str = "%v") -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def line(self, text: str) -> None:
+        self.lines.append(text)
+
+    def label(self, name: str) -> None:
+        self.block = name
+        self.lines.append(f"{name}:")
+
+    def value(self, element: str, width: int, instruction: str) -> Term:
+        name = self.fresh()
+        self.lines.append(f"{name} = {instruction}")
+        return Term(element, width, name)
+
+    def binary(self, operation: str, a: Term, b: Term | int | float) -> Term:
+        """Arithmetic, or a comparison such as "icmp ult"."""
+        b = b if isinstance(b, Term) else a.literal(b)
+        element = "i1" if " " in operation else a.element
+        return self.value(element, a.width, f"{operation} {a}, {b.name}")
+
+    def cast(self, operation: str, a: Term, element: str) -> Term:
+        return self.value(element, a.width, f"{operation} {a} to {vector_type(element, a.width)}")
+
+    def select(self, condition: Term, a: Term, b: Term) -> Term:
+        return self.value(a.element, a.width, f"select {condition}, {a}, {b}")
+
+    def intrinsic(self, name: str, *args: Term, element: str | None = None) -> Term:
+        def suffix(of: str) -> str:
+            short = {"float": "f32", "double": "f64"}.get(of, of)
+            return short if args[0].width == 1 else f"v{args[0].width}{short}"
+
+        suffixes = [suffix(of) for of in (element, args[0].element) if of]
+        element = element or args[0].element
+        callee = f"{vector_type(element, args[0].width)} @llvm.{name}.{'.'.join(suffixes)}"
+        self.declarations.add(f"declare {callee}({', '.join(arg.type for arg in args)})")
+        return self.value(element, args[0].width, f"call {callee}({', '.join(map(str, args))})")
+
+    def lane(self, vector: Term, index: int) -> Term:
+        if vector.width == 1:
+            return vector
+        return self.value(vector.element, 1, f"extractelement {vector}, i32 {index}")
+
+    def gather(self, lanes: list[Term]) -> Term:
+        if len(lanes) == 1:
+            return lanes[0]
+        vector = Term(lanes[0].element, len(lanes), "poison")
+        for index, lane in enumerate(lanes):
+            insertion = f"insertelement {vector}, {lane}, i32 {index}"
+            vector = self.value(vector.element, vector.width, insertion)
+        return vector

@@ -1,0 +1,101 @@
+"""Emits a graph's nodes, and remembers the LLVM value of each: as bits, as a float, or both."""
+
+from typing import NamedTuple
+
+from gpureplay_emulator.shader.builder import SIGN
+from gpureplay_emulator.shader.compiler import floats
+from gpureplay_emulator.shader.compiler.graph import Node, Stretch
+from gpureplay_emulator.shader.compiler.operations import (
+    FLOAT_OPERANDS,
+    bound,
+    canonical_bits,
+    operate,
+)
+from gpureplay_emulator.shader.compiler.packing import Pack, find_packs, operands
+from gpureplay_emulator.shader.compiler.text import Term, Writer
+from gpureplay_emulator.shader.ir import Op
+
+
+class Held(NamedTuple):
+    """Without `bits`, the value is `real` with its NaNs made canonical."""
+
+    bits: Term | None = None
+    real: Term | None = None
+
+
+class Values:
+    """Emits each lane of a pack on its own as well, and leaves LLVM to drop what goes unused."""
+
+    def __init__(self, out: Writer, stretches: list[Stretch]) -> None:
+        self._out = out
+        self._packs = find_packs(stretches)
+        nodes = (node for s in stretches for node in (*s.phis.values(), *s.nodes))
+        self._floats, self._canonical = floats.classify(nodes)
+        self._held: dict[Pack, Held] = {}
+
+    def bits(self, pack: Pack) -> Term:
+        if pack not in self._held:
+            return self._out.gather([self.bits((lane,)) for lane in pack])
+        bits = self._held[pack].bits
+        return bits or canonical_bits(self._out, self.real(pack))
+
+    def real(self, pack: Pack) -> Term:
+        if pack not in self._held:
+            return self._out.gather([self.real((lane,)) for lane in pack])
+        return self._held[pack].real or self._out.cast("bitcast", self.bits(pack), "float")
+
+    def hold(self, pack: Pack, held: Held) -> None:
+        self._held[pack] = held
+        if len(pack) > 1:
+            for index, lane in enumerate(pack):
+                self._held[lane,] = Held(*(t and self._out.lane(t, index) for t in held))
+
+    def phi_forms(self, stretch: Stretch) -> list[tuple[Pack, str]]:
+        """The LLVM phis that a stretch needs: for each pack, the element types that carry it."""
+        forms = []
+        for pack in dict.fromkeys(self._packs.get(phi, (phi,)) for phi in stretch.phis.values()):
+            is_float = not self._floats.isdisjoint(pack)
+            if is_float:
+                forms.append((pack, "float"))
+            if not is_float or not self._canonical.issuperset(pack):
+                forms.append((pack, "i32"))
+        return forms
+
+    def compute(self, node: Node) -> None:
+        self.hold((node,), self._computed((node,)))
+        pack = self._packs.get(node)
+        if pack and node.position == max(lane.position for lane in pack):
+            self.hold(pack, self._computed(pack))
+
+    def _computed(self, pack: Pack) -> Held:
+        out, op, args = self._out, pack[0].op, operands(pack)
+        assert op is not None
+        if op is Op.WORD:
+            return Held(out.lane(self.bits(args[0]), pack[0].imm))
+        if op in (Op.FMIN, Op.FMAX):
+            for value, limit in (args, args[::-1]):
+                if all(_is_plain_limit(op, lane) for lane in limit):
+                    real = bound(out, op, self.real(value), self.real(limit))
+                    return Held(out.cast("bitcast", real, "i32"), real)
+        reals = FLOAT_OPERANDS.get(op, 0)
+        terms = [self.real(arg) if n < reals else self.bits(arg) for n, arg in enumerate(args)]
+        result = operate(out, op, pack[0].imm, terms)
+        if result.element == "float":
+            return Held(real=result)
+        return Held(result, self._as_float(pack, terms) if pack[0] in self._floats else None)
+
+    def _as_float(self, pack: Pack, terms: list[Term]) -> Term | None:
+        """The same value by a route that stays clear of integer registers."""
+        out, args = self._out, operands(pack)
+        if pack[0].op is Op.SELECT:
+            return out.select(terms[0], self.real(args[1]), self.real(args[2]))
+        changes = set(map(floats.sign_change, pack))
+        if changes == {"neg"}:
+            return out.value("float", len(pack), f"fneg {self.real(args[0])}")
+        return out.intrinsic("fabs", self.real(args[0])) if changes == {"abs"} else None
+
+
+def _is_plain_limit(op: Op, node: Node) -> bool:
+    bits = floats.constant(node)
+    losing_zero = 0 if op is Op.FMIN else SIGN
+    return bits is not None and not floats.is_nan(bits) and bits != losing_zero
