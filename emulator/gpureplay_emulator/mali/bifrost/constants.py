@@ -20,7 +20,6 @@ from gpureplay_emulator.mali.bifrost.syntax import (
     Uniform,
 )
 
-
 Words: TypeAlias = tuple[Source | None, Source | None]
 
 
