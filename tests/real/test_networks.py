@@ -13,12 +13,17 @@ from support.networks import REFERENCES, random_image, random_weights
 
 
 @pytest.mark.parametrize(
-    "name", ["mnist", "mobilenet", pytest.param("alexnet", marks=pytest.mark.slow)]
+    ("name", "executor"),
+    [
+        *((name, "compiler") for name in REFERENCES),
+        ("mnist", "interpreter"),
+        pytest.param("alexnet", "interpreter", marks=pytest.mark.slow),
+    ],
 )
-def test_a_network_matches_numpy_on_one_input_after_another(real_recording, name):
+def test_a_network_matches_numpy_on_one_input_after_another(real_recording, name, executor):
     recording = grp.decode(grp.encode(real_recording(name)))
     weights = random_weights(recording)
-    replayer = EmulatedReplayer(recording, weights)
+    replayer = EmulatedReplayer(recording, weights, executor=executor)
     outputs = []
     for seed in (1, 2):
         image = random_image(recording, seed)
@@ -27,6 +32,14 @@ def test_a_network_matches_numpy_on_one_input_after_another(real_recording, name
         outputs.append(replayer.run({"image": image})["scores"])
         np.testing.assert_allclose(outputs[-1], expected, rtol=1e-3)
     assert np.abs(outputs[0] / outputs[1] - 1).max() > 0.05
+
+
+@pytest.mark.parametrize("name", ["mnist", "mobilenet"])
+def test_both_executors_give_the_same_bytes_and_cycles(real_recording, name):
+    recording = real_recording(name)
+    inputs = {"image": random_image(recording), **random_weights(recording)}
+    replayers = [EmulatedReplayer(recording, executor=e) for e in ("interpreter", "compiler")]
+    assert len({(r.run(inputs)["scores"].tobytes(), r.cycles) for r in replayers}) == 1
 
 
 def test_squeezenet_stops_at_its_damaged_descriptor(real_recording):

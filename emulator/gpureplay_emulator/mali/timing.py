@@ -11,15 +11,15 @@ MMU_COMMAND = 100
 JOB_START = 2_000
 JOB_DESCRIPTOR = 1_000
 
-ISSUE_LATENCY = 12
-"""Between two tuples of one thread."""
-BYTES_PER_CORE_CYCLE = 8
+# Fitted to the job times in the real mobilenet recording, by benchmarks/cycle_model.py.
+LOAD_CYCLES_PER_BYTE = 0.03
+STORE_CYCLES_PER_BYTE = 2.66
+TUPLE_LATENCY = 129
+"""From one tuple of a thread to its next, with the waits for memory averaged in."""
 
 
 def round_cycles(lanes_per_core: int, cores: int, work: Work) -> int:
-    """The tightest of three limits: arithmetic, memory, and the slowest single thread."""
-    return max(
-        work.issues // (lanes_per_core * cores),
-        work.traffic // (BYTES_PER_CORE_CYCLE * cores),
-        work.longest * ISSUE_LATENCY,
-    )
+    """The cores share the tuples and the traffic, and the slowest thread's latency comes on top."""
+    loaded = work.traffic - work.stored
+    memory = loaded * LOAD_CYCLES_PER_BYTE + work.stored * STORE_CYCLES_PER_BYTE
+    return int((work.issues / lanes_per_core + memory) / cores) + work.longest * TUPLE_LATENCY

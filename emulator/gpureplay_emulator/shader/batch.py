@@ -28,6 +28,8 @@ class Work:
     issues: int = 0
     instructions: int = 0
     traffic: int = 0
+    """Bytes loaded or stored."""
+    stored: int = 0
     longest: int = 0
     """The most issue slots that any one thread took, summed over rounds."""
 
@@ -35,6 +37,7 @@ class Work:
         self.issues += other.issues
         self.instructions += other.instructions
         self.traffic += other.traffic
+        self.stored += other.stored
         self.longest += other.longest
 
 
@@ -70,7 +73,7 @@ class Batch:
     def end_round(self) -> bool:
         """Open the barriers once no thread is on its way to one. Return whether all have ended."""
         self.fresh = False
-        if not self.resume.any():
+        if not np.count_nonzero(self.resume):
             return True
         if not (self.resume & READY).any():
             self.resume[self.resume != ENDED] ^= AT_BARRIER ^ READY

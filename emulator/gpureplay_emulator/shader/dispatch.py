@@ -67,6 +67,8 @@ class Dispatch:
 
     def _end_round(self, batch: Batch, work: Work) -> None:
         self.work.add(work)
+        if self._engine.on_round:
+            self._engine.on_round(work)
         self.cycles = self._round_began = self._round_began + self._round_cycles(work)
         if batch.end_round():
             self._batch = None

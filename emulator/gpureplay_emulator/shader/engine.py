@@ -3,11 +3,14 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from gpureplay.errors import InputError
 from gpureplay.text import suggest
+from gpureplay_emulator.shader.batch import Work
 from gpureplay_emulator.shader.source import Shader
 
 if TYPE_CHECKING:
@@ -18,6 +21,13 @@ _LOAD_LLVM = 0.04
 _COMPILE = 0.02
 _COMPILE_INSTRUCTION = 50e-6
 _INTERPRET_INSTRUCTION = 3e-9
+
+_MOST_THREADS = 1024
+
+compile_watcher: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar(
+    "compile_watcher", default=nullcontext
+)
+"""Gives the context in which each shader is compiled, for a front end to show progress."""
 
 
 class Executor(StrEnum):
@@ -33,9 +43,11 @@ class Engine:
             raise InputError(f"unknown executor '{name}'; {suggest(name, Executor)}")
         self.executor = Executor(name)
         self.threads = _default_threads() if threads is None else threads
+        if not 1 <= self.threads <= _MOST_THREADS:
+            raise InputError(f"host threads number from 1 to {_MOST_THREADS}, not {self.threads}")
         self.stop_inside_rounds = False
         """Interpret, and stop at the very block that the clock has reached."""
-        self.on_compile: Callable[[], None] | None = None
+        self.on_round: Callable[[Work], None] | None = None
 
     def compiled(self, shader: Shader, threads_left: int) -> "CompiledShader | None":
         """Compile once interpreting has cost, or is about to cost, as much as compiling would."""
@@ -58,15 +70,14 @@ class Engine:
             return cached
         if not worth(_COMPILE + _COMPILE_INSTRUCTION * shader.size) or not shader.reusable:
             return None
-        if self.on_compile:
-            self.on_compile()
-        return native.build(shader)
+        with compile_watcher.get()():
+            return native.build(shader)
 
 
 def _default_threads() -> int:
     if text := os.environ.get("GPUREPLAY_THREADS", "").strip():
-        if not text.isdecimal() or not 1 <= int(text) <= 1024:
-            raise InputError(f"GPUREPLAY_THREADS must be a number from 1 to 1024, not '{text}'")
+        if not text.isdecimal() or len(text) > 9:
+            raise InputError(f"GPUREPLAY_THREADS must be a whole number, not '{text}'")
         return int(text)
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))

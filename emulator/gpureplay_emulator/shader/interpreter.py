@@ -68,6 +68,7 @@ class Routine:
     def __init__(self, block: Block, launch: Launch, memory: VirtualMemory) -> None:
         self.block = block
         self.traffic = block.traffic
+        self.stored = block.traffic * block.stores
         self.values: list[Any] = [None] * len(block.code)
         self.registers: list[tuple[int, int]] = []
         self.system: list[tuple[int, System]] = []
@@ -169,6 +170,7 @@ class Interpreter:
         work.issues += threads * routine.block.issues
         work.instructions += threads * routine.block.instructions
         work.traffic += threads * routine.traffic
+        work.stored += threads * routine.stored
         work.longest = max(work.longest, group.most_before + group.issues_since)
 
     def _split(

@@ -165,6 +165,10 @@ class Block:
         """The bytes that a thread loads or stores."""
         return sum(4 * i.imm for i in self.code if i.op in (Op.LOAD, Op.STORE))
 
+    @property
+    def stores(self) -> bool:
+        return any(instruction.op is Op.STORE for instruction in self.code)
+
 
 @frozen(eq=False)
 class Program:

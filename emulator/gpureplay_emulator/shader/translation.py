@@ -16,6 +16,9 @@ SPAN_PAGES = 512
 INDEX_MASK = (TLB_ENTRIES - 1) << PAGE_BITS
 """The address bits that choose a TLB entry."""
 
+ENTRY_MASK = (1 << 48) - PAGE_SIZE
+"""The bits of a TLB entry that translate."""
+
 _OTHER_BITS = (1 << 64) - 1 - INDEX_MASK
 _THRASHING_EVICTIONS = 64
 
@@ -64,9 +67,10 @@ class PageWalker(Protocol):
 class VirtualMemory:
     """Like a real TLB, it keeps a valid translation until told to forget it.
 
-    An entry is one word, so that compiled code on another thread never sees half of one: the
-    address's high 32 bits, then the page's offset in RAM plus one page. XOR with the address's
-    other bits, less that page, gives an offset inside RAM only on a hit. Zero never hits.
+    An entry is one word, so that compiled code on another thread never sees half of one. Bits 47:32
+    are the address's, and bits 31:12 the page's offset in RAM plus one page. XOR with the address's
+    other bits, less that page, gives an offset inside RAM only on a hit. Zero never hits. For
+    reading, the bits above and below count the pages before and after it that adjoin it in RAM.
     """
 
     def __init__(self, ram: PhysicalMemory, walker: PageWalker) -> None:
@@ -134,7 +138,7 @@ class VirtualMemory:
         if use is Use.EXECUTE:
             return self._walker.translate(address, use)
         entry: int = self.entries[use].item((address & INDEX_MASK) >> PAGE_BITS)
-        offset = (entry ^ address & _OTHER_BITS) - PAGE_SIZE
+        offset = (entry & ENTRY_MASK ^ address & _OTHER_BITS) - PAGE_SIZE
         if not 0 <= offset < self.ram.size:
             offset = self._walker.translate(address, use)
             self._fill(address & -(SPAN_PAGES * PAGE_SIZE), self._walker.span(address))
@@ -145,8 +149,9 @@ class VirtualMemory:
         self._evictions += self._spans.get(index, start) != start
         self._spans[index] = start
         entries = span.offsets + (start & _OTHER_BITS | PAGE_SIZE)
-        for use, allowed in ((Use.READ, span.readable), (Use.WRITE, span.writable)):
-            self.entries[use][index : index + SPAN_PAGES] = np.where(allowed, entries, 0)
+        place = slice(index, index + SPAN_PAGES)
+        self.entries[Use.READ][place] = np.where(span.readable, entries | _neighbours(span), 0)
+        self.entries[Use.WRITE][place] = np.where(span.writable, entries, 0)
 
     def _pieces(self, address: int, size: int, use: Use) -> list[tuple[int, int]]:
         pieces = []
@@ -164,7 +169,8 @@ class VirtualMemory:
     def _locate(self, addresses: Lanes, size: int, use: Use) -> tuple[Lanes, Lanes, Lanes | None]:
         """Offsets in RAM, the threads that miss or cross a page, and their bytes' offsets."""
         indices = ((addresses & INDEX_MASK) >> PAGE_BITS).view(np.int64)
-        found = (self.entries[use].take(indices) ^ (addresses & _OTHER_BITS)) - PAGE_SIZE
+        entries = self.entries[use].take(indices) & ENTRY_MASK
+        found = (entries ^ (addresses & _OTHER_BITS)) - PAGE_SIZE
         missed = (found >= self.ram.size) | (addresses & (PAGE_SIZE - 1) > PAGE_SIZE - size)
         offsets = found.view(np.int64)
         slow = missed.nonzero()[0]
@@ -185,6 +191,14 @@ class VirtualMemory:
         in_page = (each_byte & (PAGE_SIZE - 1)).view(np.int64)
         crossed = in_page < in_page[:, :1]
         return offsets, slow, starts[np.where(crossed, which[:, 1:], which[:, :1])] + in_page
+
+
+def _neighbours(span: Span) -> Lanes:
+    adjoins = (np.diff(span.offsets) == PAGE_SIZE) & span.readable[1:] & span.readable[:-1]
+    edges = np.concatenate([[0], np.flatnonzero(~adjoins) + 1, [SPAN_PAGES]])
+    lengths, pages = np.diff(edges), np.arange(SPAN_PAGES)
+    before, after = pages - edges[:-1].repeat(lengths), edges[1:].repeat(lengths) - 1 - pages
+    return np.asarray(before << 48 | after, np.uint64)
 
 
 def _lanes_fault(

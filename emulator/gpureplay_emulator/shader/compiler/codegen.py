@@ -3,17 +3,16 @@
 from pathlib import Path
 from string import Template
 
-from gpureplay.device import PAGE_SIZE
 from gpureplay_emulator.shader import ir
 from gpureplay_emulator.shader.batch import AT_BARRIER, ENDED, READY, resume_code
+from gpureplay_emulator.shader.compiler.accesses import WIDEST_BURST, Accesses
 from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Slot
 from gpureplay_emulator.shader.compiler.graph import Edge, Node, Stretch, build_graph
-from gpureplay_emulator.shader.compiler.text import Term, Writer, vector_type
+from gpureplay_emulator.shader.compiler.text import Term, Writer
 from gpureplay_emulator.shader.compiler.values import Held, Values
 from gpureplay_emulator.shader.ir import Op, Type
-from gpureplay_emulator.shader.translation import INDEX_MASK, PAGE_BITS
+from gpureplay_emulator.shader.translation import ENTRY_MASK, INDEX_MASK
 
-_LIKELY = "!prof !1"
 _NO_COUNTS = Term("i64", 1, "0")
 
 
@@ -46,10 +45,13 @@ class _Generator:
         self._stretches = build_graph(program)
         self._out = out = Writer()
         self._values = Values(out, list(self._stretches.values()))
+        self._accesses = Accesses(out, self._values, list(self._stretches.values()), self._refuse)
+        self._counts_at: dict[int, tuple[Term, int]] = {}
+        """For each block: the counts when its stretch began, and what to add to them."""
         self._counts_in = {stretch: _Phi(out, "i64") for stretch in self._stretches.values()}
         self._phis = {
             stretch: [
-                (pack, _Phi(out, element, len(pack)))
+                (pack, _Phi(out, element, 1 if element == "i64" else len(pack)))
                 for pack, element in self._values.phi_forms(stretch)
             ]
             for stretch in self._stretches.values()
@@ -70,7 +72,8 @@ class _Generator:
         for stretch, phis in self._phis.items():
             for phi in (self._counts_in[stretch], *(phi for _, phi in phis)):
                 out.lines[phi.line] = f"{phi.term.name} = phi {phi.term.type} {phi}"
-        frame = Template((Path(__file__).parent / "round.ll").read_text())
+        folder = Path(__file__).parent
+        frame = Template("".join((folder / name).read_text() for name in ("memory.ll", "round.ll")))
         body = frame.substitute(
             {slot.name: slot.value for slot in Slot},
             BODY="\n".join(out.lines),
@@ -80,6 +83,9 @@ class _Generator:
             FAULT_BLOCKS=self._faults[2],
             CONTEXT_BYTES=8 * Slot.END,
             REGISTER_COUNT=ir.REGISTER_COUNT,
+            BUFFER_BYTES=WIDEST_BURST,
+            WINDOW_BYTES=self._accesses.window_bytes,
+            ENTRY_MASK=ENTRY_MASK,
             INDEX_MASK=INDEX_MASK,
             OTHER_BITS=~INDEX_MASK,
             COUNT_BITS=COUNT_BITS,
@@ -114,14 +120,17 @@ class _Generator:
             forms.setdefault(pack, {})[phi.term.element] = phi.term
         counts = forms.pop(())["i64"]
         for pack, terms in forms.items():
-            self._values.hold(pack, Held(terms.get("i32"), terms.get("float")))
+            self._values.hold_phi(pack, terms)
 
-        before, total = {}, 0
+        total = 0
         for address in stretch.addresses:
-            before[address], total = total, total + _counts(self._program.blocks[address])
+            self._counts_at[address] = counts, total
+            total += _counts(self._program.blocks[address])
         for node in stretch.nodes:
-            if node.op in (Op.LOAD, Op.STORE):
-                self._access(node, counts, before[node.block])
+            if node.op is Op.LOAD:
+                self._accesses.load(node)
+            elif node.op is Op.STORE:
+                self._accesses.store(node)
             elif node.args:
                 self._values.compute(node)
             else:
@@ -139,52 +148,9 @@ class _Generator:
             return out.value("i32", 1, f"load i32, {at}, !invariant.load !0")
         return Term(element, 1, str(node.imm if node.op is Op.CONSTANT else 0))
 
-    def _access(self, node: Node, counts: Term, counted_since: int) -> None:
-        out, size, stores = self._out, 4 * node.imm, node.op is Op.STORE
-        address = self._values.bits((node.args[0],))
-        data = self._values.bits(tuple(node.args[1:])) if stores else None
-        inside, hit, slow, refused, done = (out.fresh("b") for _ in range(5))
-        tlb = "%write_tlb" if stores else "%read_tlb"
-        self._unless(
-            out.binary("icmp ule", out.binary("and", address, PAGE_SIZE - 1), PAGE_SIZE - size),
-            slow,
-            inside,
-        )
-        offset = out.value("i64", 1, f"call i64 @look_up(ptr {tlb}, {address})")
-        self._unless(out.binary("icmp ult", offset, Term("i64", 1, "%ram_size")), slow, hit)
-        if stores:  # Only the first store marks a page, or cores would fight over the flags.
-            flag = out.value(
-                "ptr", 1, f"getelementptr i8, ptr %written, {out.binary('lshr', offset, PAGE_BITS)}"
-            )
-            self._unless(
-                out.binary("icmp ne", out.value("i8", 1, f"load i8, {flag}"), 0),
-                slow,
-                out.fresh("b"),
-            )
-        place, fast = out.value("ptr", 1, f"getelementptr i8, ptr %ram, {offset}"), out.block
-        if data:
-            out.line(f"store {data}, {place}, align 1")
-        out.line(f"br label %{done}")
-
-        out.label(slow)
-        if data:
-            out.line(f"store {data}, ptr %buffer")
-        arguments = f"ptr %context, {address}, i64 {size}, i1 {int(stores)}, ptr %buffer"
-        out.line(f"call preserve_allcc void @transfer({arguments})")
-        allowed = out.value("i1", 1, "load i1, ptr %verdict")
-        out.line(f"br {allowed}, label %{done}, label %{refused}, {_LIKELY}")
-        out.label(refused)
-        self._fault(out.binary("add", counts, counted_since), address.name, node.block)
-
-        out.label(done)
-        if not stores:
-            place = out.value("ptr", 1, f"phi ptr [{place.name}, %{fast}], [%buffer, %{slow}]")
-            load = f"load {vector_type('i32', node.imm)}, {place}, align 1"
-            self._values.hold((node,), Held(out.value("i32", node.imm, load)))
-
-    def _unless(self, condition: Term, rare: str, usual: str) -> None:
-        self._out.line(f"br {condition}, label %{usual}, label %{rare}, {_LIKELY}")
-        self._out.label(usual)
+    def _refuse(self, access: Node, address: Term) -> None:
+        counts, since = self._counts_at[access.block]
+        self._fault(self._out.binary("add", counts, since), address.name, access.block)
 
     def _fault(self, counts: Term, address: str, block: int) -> None:
         for phi, value in zip(self._faults, (counts.name, address, str(block)), strict=True):
@@ -213,7 +179,7 @@ class _Generator:
             spent = out.fresh("b")
             if edge.backward:
                 has_time = out.binary("icmp ult", counts, Term("i64", 1, "%quantum"))
-                self._unless(has_time, spent, out.fresh("b"))
+                out.unless(has_time, spent)
             self._enter(edge, counts)
             if not edge.backward:
                 return
@@ -228,8 +194,7 @@ class _Generator:
         out, target = self._out, self._stretches[edge.target]
         for pack, phi in self._phis[target]:
             incoming = tuple(edge.registers[lane.imm] for lane in pack)
-            form = self._values.real if phi.term.element == "float" else self._values.bits
-            phi.add(out, form(incoming).name)
+            phi.add(out, self._values.in_form(incoming, phi.term.element).name)
         self._counts_in[target].add(out, counts.name)
         out.line(f"br label %s{edge.target}")
 

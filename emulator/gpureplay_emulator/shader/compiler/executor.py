@@ -1,24 +1,26 @@
 """Runs a round of a batch in compiled code, on several host threads."""
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
-import signal
+import struct
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from gpureplay_emulator.shader.batch import Batch, Work
 from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Slot
 from gpureplay_emulator.shader.compiler.helpers import call_on_helpers
-from gpureplay_emulator.shader.ir import Op, Trap
+from gpureplay_emulator.shader.ir import Trap
 from gpureplay_emulator.shader.launch import Launch
 from gpureplay_emulator.shader.translation import AccessError, Use, VirtualMemory
 
 _ROUND = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint64)
-_ON_MISS = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
+_ON_MISS = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.py_object)
+_CONTEXT = ctypes.c_uint64 * Slot.END
+_SETTINGS = struct.Struct(f"={Slot.UNIFORMS}Q{4 * UNIFORM_WORDS}s")
+_RESULTS = slice(Slot.ISSUES, Slot.FAULTING_LANE + 1)
 _NONE = (1 << 64) - 1
 _CHUNKS_PER_THREAD = 16
 _FEWEST_SHARED_THREADS = 64
@@ -31,20 +33,33 @@ class CompiledShader:
 
     def run_round(self, launch: Launch, batch: Batch, memory: VirtualMemory, threads: int) -> Work:
         threads = min(threads, batch.groups) if batch.threads >= _FEWEST_SHARED_THREADS else 1
-        on_miss = _ON_MISS(partial(_walk, memory))
-        context = _context(launch, batch, memory, on_miss, threads)
-        with _interrupt_deferred():
+        context = _context(launch, batch, memory, threads)
+
+        def run() -> None:
             # A helper that turns up after the round finds no work, and touches only `context`.
             call_on_helpers(threads - 1, partial(self._enter, context, leader=False))
             self._enter(context, leader=True)
-        issues, instructions, words, longest, lane = context[Slot.ISSUES :][:5].tolist()
+
+        _defer_interrupt(run)
+        issues, instructions, words, stored, longest, lane = context[_RESULTS]
         if lane != _NONE:
             address, block = batch.registers[lane, :4].view(np.uint64).tolist()
             batch.note_fault(lane, block, _cause(launch, memory, block, address))
-        return Work(issues, instructions, 4 * words, longest)
+        return Work(issues, instructions, 4 * words, stored, longest)
 
-    def _enter(self, context: np.ndarray, *, leader: bool) -> None:
-        self._function(_address(context), leader)
+    def _enter(self, context: "ctypes.Array[ctypes.c_uint64]", *, leader: bool) -> None:
+        self._function(context, leader)
+
+
+def _walk(address: int, write: int, memory: VirtualMemory) -> int:
+    try:
+        return memory.resolve(address, Use.WRITE if write else Use.READ)
+    except AccessError:
+        return _NONE
+
+
+_CALLBACK = _ON_MISS(_walk)
+_WALK = ctypes.cast(_CALLBACK, ctypes.c_void_p).value
 
 
 def _address(array: np.ndarray) -> int:
@@ -52,39 +67,24 @@ def _address(array: np.ndarray) -> int:
 
 
 def _context(
-    launch: Launch, batch: Batch, memory: VirtualMemory, on_miss: Any, threads: int
-) -> np.ndarray:
-    context = np.zeros(Slot.END, np.uint64)
-    context[: Slot.UNIFORMS] = (
-        _address(memory.ram.bytes),
-        memory.ram.size,
-        _address(memory.ram.written),
-        _address(memory.entries[Use.READ]),
-        _address(memory.entries[Use.WRITE]),
-        ctypes.cast(on_miss, ctypes.c_void_p).value or 0,
-        _address(batch.resume),
-        _address(batch.registers),
-        batch.fresh,
+    launch: Launch, batch: Batch, memory: VirtualMemory, threads: int
+) -> "ctypes.Array[ctypes.c_uint64]":
+    context = _CONTEXT()
+    read_tlb, write_tlb = map(_address, memory.entries.values())
+    _SETTINGS.pack_into(
+        context,
+        0,
+        *(_address(memory.ram.bytes), memory.ram.size, _address(memory.ram.written)),
+        *(read_tlb, write_tlb, _WALK, id(memory)),
+        *(_address(batch.resume), _address(batch.registers), batch.fresh),
         batch.quantum << 2 * COUNT_BITS,
-        batch.first_group,
-        batch.groups,
-        -(-batch.groups // (threads * _CHUNKS_PER_THREAD)),
-        launch.group_size,
-        *launch.local_size,
-        *launch.group_count[:2],
+        *(batch.first_group, batch.groups, -(-batch.groups // (threads * _CHUNKS_PER_THREAD))),
+        *(launch.group_size, *launch.local_size, *launch.group_count[:2]),
         *(launch.stack.base, launch.stack.stride, launch.shared.base, launch.shared.stride),
+        launch.uniforms.tobytes(),
     )
-    uniforms = launch.uniforms[:UNIFORM_WORDS]
-    context[Slot.UNIFORMS :].view(np.uint32)[: len(uniforms)] = uniforms
     context[Slot.FAULTING_LANE] = _NONE
     return context
-
-
-def _walk(memory: VirtualMemory, address: int, write: int) -> int:
-    try:
-        return memory.resolve(address, Use.WRITE if write else Use.READ)
-    except AccessError:
-        return _NONE
 
 
 def _cause(launch: Launch, memory: VirtualMemory, address_of_block: int, address: int) -> object:
@@ -92,26 +92,27 @@ def _cause(launch: Launch, memory: VirtualMemory, address_of_block: int, address
     block = launch.shader.program.blocks[address_of_block]
     if isinstance(block.exit, Trap):
         return block.exit.cause
-    use = Use.WRITE if any(instruction.op is Op.STORE for instruction in block.code) else Use.READ
     try:
-        memory.check(address, block.traffic, use)
+        memory.check(address, block.traffic, Use.WRITE if block.stores else Use.READ)
     except AccessError as error:
         return error
     raise AssertionError(f"compiled code was refused the valid address {address:#x}")
 
 
-@contextmanager
-def _interrupt_deferred() -> Iterator[None]:
-    """Python would raise Ctrl+C inside the TLB-miss callback, where ctypes swallows it."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or not callable(handler := signal.getsignal(signal.SIGINT)):
-        yield
+def _defer_interrupt(run: Callable[[], None]) -> None:
+    """Python would raise Ctrl+C inside the TLB-miss callback, where ctypes swallows it.
+
+    The `signal` module's wrappers would cost more than a small round does.
+    """
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        run()
         return
     caught = []
-    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    _signal.signal(_signal.SIGINT, lambda *arguments: caught.append(arguments))
     try:
-        yield
+        run()
     finally:
-        signal.signal(signal.SIGINT, handler)
+        _signal.signal(_signal.SIGINT, handler)
     if caught:
         handler(*caught[0])

@@ -1,98 +1,5 @@
 ; The frame around every compiled shader. Words after a dollar sign are filled in by codegen.py.
 
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-declare i64 @llvm.umin.i64(i64, i64)
-declare i64 @llvm.umax.i64(i64, i64)
-
-define internal i64 @get(ptr %context, i64 %slot) alwaysinline {
-  %at = getelementptr inbounds i64, ptr %context, i64 %slot
-  %value = load i64, ptr %at, !invariant.load !0
-  ret i64 %value
-}
-
-define internal ptr @pointer(ptr %context, i64 %slot) alwaysinline {
-  %at = getelementptr inbounds i64, ptr %context, i64 %slot
-  %value = load ptr, ptr %at, !invariant.load !0
-  ret ptr %value
-}
-
-; An offset into RAM if the TLB hits, and otherwise a number that is at least RAM's size.
-define internal i64 @look_up(ptr %tlb, i64 %address) alwaysinline {
-  %masked = and i64 %address, $INDEX_MASK
-  %index = lshr i64 %masked, 12
-  %at = getelementptr inbounds i64, ptr %tlb, i64 %index
-  %entry = load atomic i64, ptr %at unordered, align 8
-  %others = and i64 %address, $OTHER_BITS
-  %biased = xor i64 %entry, %others
-  %offset = sub i64 %biased, 4096
-  ret i64 %offset
-}
-
-define internal i64 @resolve(ptr %context, i64 %address, i1 %write) noinline {
-entry:
-  %slot = select i1 %write, i64 $WRITE_TLB, i64 $READ_TLB
-  %tlb = call ptr @pointer(ptr %context, i64 %slot)
-  %offset = call i64 @look_up(ptr %tlb, i64 %address)
-  %size = call i64 @get(ptr %context, i64 $RAM_SIZE)
-  %hit = icmp ult i64 %offset, %size
-  br i1 %hit, label %done, label %miss
-miss:
-  %on_miss = call ptr @pointer(ptr %context, i64 $ON_MISS)
-  %flag = zext i1 %write to i64
-  %walked = call i64 %on_miss(i64 %address, i64 %flag)
-  ret i64 %walked
-done:
-  ret i64 %offset
-}
-
-; An access that missed, crosses a page or dirties one. It goes through `buffer`, or faults whole.
-define internal preserve_allcc void @transfer(ptr %context, i64 %address, i64 %size, i1 %write, ptr %buffer) noinline cold {
-entry:
-  %in_page = and i64 %address, 4095
-  %room = sub i64 4096, %in_page
-  %head = call i64 @llvm.umin.i64(i64 %size, i64 %room)
-  %tail = sub i64 %size, %head
-  %crosses = icmp ne i64 %tail, 0
-  %following = add i64 %address, %head
-  %last = select i1 %crosses, i64 %following, i64 %address
-  %first = call i64 @resolve(ptr %context, i64 %address, i1 %write)
-  %second = call i64 @resolve(ptr %context, i64 %last, i1 %write)
-  %first_end = add i64 %first, %head
-  %second_end = add i64 %second, %tail
-  %starts = call i64 @llvm.umax.i64(i64 %first, i64 %second)
-  %ends = call i64 @llvm.umax.i64(i64 %first_end, i64 %second_end)
-  %ram_size = call i64 @get(ptr %context, i64 $RAM_SIZE)
-  %starts_inside = icmp ult i64 %starts, %ram_size
-  %ends_inside = icmp ule i64 %ends, %ram_size
-  %allowed = and i1 %starts_inside, %ends_inside
-  %verdict = getelementptr i8, ptr %buffer, i64 16
-  store i1 %allowed, ptr %verdict
-  br i1 %allowed, label %copy, label %done
-copy:
-  %ram = call ptr @pointer(ptr %context, i64 $RAM)
-  %ram_head = getelementptr i8, ptr %ram, i64 %first
-  %ram_tail = getelementptr i8, ptr %ram, i64 %second
-  %buffer_tail = getelementptr i8, ptr %buffer, i64 %head
-  br i1 %write, label %store, label %load
-load:
-  call void @llvm.memcpy.p0.p0.i64(ptr %buffer, ptr %ram_head, i64 %head, i1 false)
-  call void @llvm.memcpy.p0.p0.i64(ptr %buffer_tail, ptr %ram_tail, i64 %tail, i1 false)
-  ret void
-store:
-  call void @llvm.memcpy.p0.p0.i64(ptr %ram_head, ptr %buffer, i64 %head, i1 false)
-  call void @llvm.memcpy.p0.p0.i64(ptr %ram_tail, ptr %buffer_tail, i64 %tail, i1 false)
-  %written = call ptr @pointer(ptr %context, i64 $WRITTEN)
-  %first_page = lshr i64 %first, 12
-  %second_page = lshr i64 %second, 12
-  %first_flag = getelementptr i8, ptr %written, i64 %first_page
-  %second_flag = getelementptr i8, ptr %written, i64 %second_page
-  store i8 1, ptr %first_flag
-  store i8 1, ptr %second_flag
-  ret void
-done:
-  ret void
-}
-
 define internal void @tally(ptr %context, i64 %slot, i64 %amount) alwaysinline {
   %at = getelementptr i64, ptr %context, i64 %slot
   %old = atomicrmw add ptr %at, i64 %amount acq_rel
@@ -103,11 +10,13 @@ define internal void @tally(ptr %context, i64 %slot, i64 %amount) alwaysinline {
 ; chunks that others have claimed, but never for a helper that has not turned up.
 define void @run_round(ptr dereferenceable($CONTEXT_BYTES) align 8 %context, i64 %leader) nounwind {
 entry:
-  %buffer = alloca [32 x i8], align 16
-  %verdict = getelementptr i8, ptr %buffer, i64 16
+  %buffer = alloca [$BUFFER_BYTES x i8], align 16
+  %verdict = alloca i64
+  %stored = alloca i64
+  %windows = alloca [$WINDOW_BYTES x i8], align 8
+  call void @llvm.memset.p0.i64(ptr %windows, i8 0, i64 $WINDOW_BYTES, i1 false)
   %ram = call ptr @pointer(ptr %context, i64 $RAM)
   %written = call ptr @pointer(ptr %context, i64 $WRITTEN)
-  %read_tlb = call ptr @pointer(ptr %context, i64 $READ_TLB)
   %write_tlb = call ptr @pointer(ptr %context, i64 $WRITE_TLB)
   %ram_size = call i64 @get(ptr %context, i64 $RAM_SIZE)
   %resumes = call ptr @pointer(ptr %context, i64 $RESUME)
@@ -134,19 +43,26 @@ claim:
   %chunk_limit = add i64 %chunk_start, %chunk
   %chunk_end = call i64 @llvm.umin.i64(i64 %chunk_limit, i64 %groups)
   %any_left = icmp ult i64 %chunk_start, %groups
-  br i1 %any_left, label %group, label %leave
+  br i1 %any_left, label %locate, label %leave
+
+locate:
+  store i64 0, ptr %stored
+  %in_job = add i64 %chunk_start, %first_group
+  %first_x = urem i64 %in_job, %count_x
+  %first_row = udiv i64 %in_job, %count_x
+  %first_y = urem i64 %first_row, %count_y
+  %first_z = udiv i64 %first_row, %count_y
+  br label %group
 
 group:
-  %group_index = phi i64 [%chunk_start, %claim], [%next_group, %group_done]
-  %group_issues = phi i64 [0, %claim], [%issues_sum, %group_done]
-  %group_instructions = phi i64 [0, %claim], [%instructions_sum, %group_done]
-  %group_words = phi i64 [0, %claim], [%words_sum, %group_done]
-  %group_longest = phi i64 [0, %claim], [%longest_new, %group_done]
-  %in_job = add i64 %group_index, %first_group
-  %GROUP_X = urem i64 %in_job, %count_x
-  %group_row = udiv i64 %in_job, %count_x
-  %GROUP_Y = urem i64 %group_row, %count_y
-  %GROUP_Z = udiv i64 %group_row, %count_y
+  %group_index = phi i64 [%chunk_start, %locate], [%next_group, %group_done]
+  %GROUP_X = phi i64 [%first_x, %locate], [%next_group_x, %group_done]
+  %GROUP_Y = phi i64 [%first_y, %locate], [%next_group_y, %group_done]
+  %GROUP_Z = phi i64 [%first_z, %locate], [%next_group_z, %group_done]
+  %group_issues = phi i64 [0, %locate], [%issues_sum, %group_done]
+  %group_instructions = phi i64 [0, %locate], [%instructions_sum, %group_done]
+  %group_words = phi i64 [0, %locate], [%words_sum, %group_done]
+  %group_longest = phi i64 [0, %locate], [%longest_new, %group_done]
   %first_lane = mul i64 %group_index, %group_size
   %end_lane = add i64 %first_lane, %group_size
   %origin_x = mul i64 %GROUP_X, %size_x
@@ -216,6 +132,15 @@ thread_done:
   br i1 %more_threads, label %thread, label %group_done
 
 group_done:
+  %after_group_x = add i64 %GROUP_X, 1
+  %group_row_ends = icmp eq i64 %after_group_x, %count_x
+  %next_group_x = select i1 %group_row_ends, i64 0, i64 %after_group_x
+  %group_step_y = zext i1 %group_row_ends to i64
+  %after_group_y = add i64 %GROUP_Y, %group_step_y
+  %group_plane_ends = icmp eq i64 %after_group_y, %count_y
+  %next_group_y = select i1 %group_plane_ends, i64 0, i64 %after_group_y
+  %group_step_z = zext i1 %group_plane_ends to i64
+  %next_group_z = add i64 %GROUP_Z, %group_step_z
   %next_group = add i64 %group_index, 1
   %more_groups = icmp ult i64 %next_group, %chunk_end
   br i1 %more_groups, label %group, label %chunk_done
@@ -224,6 +149,8 @@ chunk_done:
   call void @tally(ptr %context, i64 $ISSUES, i64 %issues_sum)
   call void @tally(ptr %context, i64 $INSTRUCTIONS, i64 %instructions_sum)
   call void @tally(ptr %context, i64 $WORDS_MOVED, i64 %words_sum)
+  %stored_sum = load i64, ptr %stored
+  call void @tally(ptr %context, i64 $BYTES_STORED, i64 %stored_sum)
   %old_longest = atomicrmw umax ptr %longest_at, i64 %longest_new monotonic
   %chunk_groups = sub i64 %chunk_end, %chunk_start
   call void @tally(ptr %context, i64 $FINISHED, i64 %chunk_groups)

@@ -3,6 +3,9 @@
 import struct
 from typing import NamedTuple
 
+LIKELY = "!prof !1"
+"""Marks a branch's first target as the usual one."""
+
 
 class Term(NamedTuple):
     """An LLVM value: one element, or a vector of them."""
@@ -52,6 +55,16 @@ class Writer:
         name = self.fresh()
         self.lines.append(f"{name} = {instruction}")
         return Term(element, width, name)
+
+    def unless(self, condition: Term, rare: str) -> None:
+        """Leave for the label `rare` if the condition fails, and otherwise carry on."""
+        usual = self.fresh("b")
+        self.line(f"br {condition}, label %{usual}, label %{rare}, {LIKELY}")
+        self.label(usual)
+
+    def at(self, pointer: Term, offset: Term | int) -> Term:
+        distance = offset if isinstance(offset, Term) else f"i64 {offset}"
+        return self.value("ptr", 1, f"getelementptr i8, {pointer}, {distance}")
 
     def binary(self, operation: str, a: Term, b: Term | int | float) -> Term:
         """Arithmetic, or a comparison such as "icmp ult"."""

@@ -31,6 +31,7 @@ class Values:
         self._packs = find_packs(stretches)
         nodes = (node for s in stretches for node in (*s.phis.values(), *s.nodes))
         self._floats, self._canonical = floats.classify(nodes)
+        self._pairs = self._find_pairs(stretches)
         self._held: dict[Pack, Held] = {}
 
     def bits(self, pack: Pack) -> Term:
@@ -53,7 +54,11 @@ class Values:
     def phi_forms(self, stretch: Stretch) -> list[tuple[Pack, str]]:
         """The LLVM phis that a stretch needs: for each pack, the element types that carry it."""
         forms = []
-        for pack in dict.fromkeys(self._packs.get(phi, (phi,)) for phi in stretch.phis.values()):
+        groups = (self._pairs.get(p) or self._packs.get(p, (p,)) for p in stretch.phis.values())
+        for pack in dict.fromkeys(groups):
+            if pack[0] in self._pairs:
+                forms.append((pack, "i64"))
+                continue
             is_float = not self._floats.isdisjoint(pack)
             if is_float:
                 forms.append((pack, "float"))
@@ -61,11 +66,34 @@ class Values:
                 forms.append((pack, "i32"))
         return forms
 
+    def hold_phi(self, pack: Pack, forms: dict[str, Term]) -> None:
+        if "i64" in forms:
+            for half, op in zip(pack, (Op.LOW, Op.HIGH), strict=True):
+                self.hold((half,), Held(operate(self._out, op, 0, [forms["i64"]])))
+        else:
+            self.hold(pack, Held(forms.get("i32"), forms.get("float")))
+
+    def in_form(self, pack: Pack, element: str) -> Term:
+        if element == "i64":
+            return operate(self._out, Op.PACK, 0, [self.bits((half,)) for half in pack])
+        return self.real(pack) if element == "float" else self.bits(pack)
+
     def compute(self, node: Node) -> None:
         self.hold((node,), self._computed((node,)))
         pack = self._packs.get(node)
         if pack and node.position == max(lane.position for lane in pack):
             self.hold(pack, self._computed(pack))
+
+    def _find_pairs(self, stretches: list[Stretch]) -> dict[Node, Pack]:
+        """Phis that are the two halves of a pointer, which one host register holds."""
+        pairs: dict[Node, Pack] = {}
+        taken = self._packs.keys() | self._floats
+        for low, high in (n.args for s in stretches for n in s.nodes if n.op is Op.PACK):
+            phis = low.op is high.op is None and low.stretch is high.stretch and low is not high
+            if phis and taken.isdisjoint((low, high)):
+                pairs[low] = pairs[high] = low, high
+                taken |= {low, high}
+        return pairs
 
     def _computed(self, pack: Pack) -> Held:
         out, op, args = self._out, pack[0].op, operands(pack)

@@ -1,0 +1,59 @@
+"""What the benchmarks share: the real recordings with seeded weights, timers and tables."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gpureplay
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from support.networks import random_image, random_weights
+
+GPUREPLAY = [sys.executable, "-c", "from gpureplay_tui.cli.main import main; main()"]
+
+
+def real_folder(name):
+    if "GPUREPLAY_RECORDINGS" not in os.environ:
+        sys.exit("set GPUREPLAY_RECORDINGS to the folder of the public recordings: see the README")
+    return Path(os.environ["GPUREPLAY_RECORDINGS"], "mali-g71", name)
+
+
+def real_network(name):
+    """The recording, its weights, and an input."""
+    recording = gpureplay.load(real_folder(name))
+    return recording, random_weights(recording), {"image": random_image(recording)}
+
+
+def seconds(function):
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
+
+
+def median_seconds(function, repeats):
+    return statistics.median(seconds(function) for _ in range(repeats))
+
+
+def run_process(command, **environment):
+    """Its wall time in seconds, and its peak resident memory in bytes."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), env=os.environ | environment, stdout=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"this failed: {command}")
+    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def print_table(title, header, rows):
+    lines = [list(map(str, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print(f"\n{title}")
+    for line in lines:
+        cells = (cell.rjust(width) for cell, width in zip(line[1:], widths[1:], strict=True))
+        print("  " + "   ".join([line[0].ljust(widths[0]), *cells]).rstrip(), flush=True)
