@@ -1,7 +1,7 @@
 """The narrow interface of a GPU: all that a real board would have to supply."""
 
 from collections.abc import Iterator
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,25 @@ Pages: TypeAlias = NDArray[np.uint64]
 """The physical address of each of some pages."""
 
 
-class Device(Protocol):
+class PageMemory(Protocol):
+    """Physical pages."""
+
+    def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
+        """Hand out zeroed pages, or raise `MemoryError`."""
+        ...
+
+    def free_pages(self, pages: Pages) -> None:
+        """Wipe pages, and take them back."""
+        ...
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        """Read physical memory. The range may span pages that are physically adjacent."""
+        ...
+
+    def write_memory(self, address: int, data: Bytes) -> None: ...
+
+
+class Device(PageMemory, Protocol):
     """32-bit registers, physical pages, interrupt lines and a clock."""
 
     def read_register(self, offset: int) -> int: ...
@@ -28,17 +46,16 @@ class Device(Protocol):
 
     def sleep(self, duration_ns: int) -> None: ...
 
-    def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
-        """Hand out zeroed pages, or raise `MemoryError`."""
+
+@runtime_checkable
+class DirtyPages(Protocol):
+    """What a device may offer besides, so that a checkpoint costs only what has changed."""
+
+    def mark_pages(self) -> int:
+        """Name this moment."""
         ...
 
-    def free_pages(self, pages: Pages) -> None: ...
-
-    def read_memory(self, address: int, size: int) -> bytes:
-        """Read physical memory. The range may span pages that are physically adjacent."""
-        ...
-
-    def write_memory(self, address: int, data: Bytes) -> None: ...
+    def pages_changed_since(self, mark: int) -> Pages: ...
 
 
 def page_count(size: int) -> int:
@@ -58,11 +75,11 @@ def physical_runs(pages: Pages, offset: int, size: int) -> Iterator[tuple[int, i
         first, skip, size = end, 0, size - length
 
 
-def read_pages(device: Device, pages: Pages, offset: int, size: int) -> bytes:
+def read_pages(device: PageMemory, pages: Pages, offset: int, size: int) -> bytes:
     return b"".join(device.read_memory(*run) for run in physical_runs(pages, offset, size))
 
 
-def write_pages(device: Device, pages: Pages, offset: int, data: Bytes) -> None:
+def write_pages(device: PageMemory, pages: Pages, offset: int, data: Bytes) -> None:
     rest = memoryview(data)
     for address, size in physical_runs(pages, offset, len(rest)):
         device.write_memory(address, rest[:size])

@@ -1,6 +1,8 @@
 """The chips that can be emulated."""
 
 from gpureplay.families import DEFAULT_CHIP, find_chip
+from gpureplay_emulator.faults.mali import MaliSaboteur
+from gpureplay_emulator.faults.saboteur import Saboteur
 from gpureplay_emulator.mali.gpu import MaliGpu
 from gpureplay_emulator.mali.models import MODELS
 from gpureplay_emulator.memory import PhysicalMemory
@@ -21,3 +23,7 @@ def create_device(
     """
     ram = PhysicalMemory(page_seed=page_seed)
     return MaliGpu(MODELS[find_chip(gpu).name], ram, Engine(executor, threads))
+
+
+def create_saboteur(gpu: MaliGpu) -> Saboteur:
+    return MaliSaboteur(gpu)

@@ -25,23 +25,43 @@ class PhysicalMemory:
         self.size = size
         self.bytes = zeroed(size)
         self.written = np.zeros(size // PAGE_SIZE, np.bool_)
-        """For each page, whether it may hold anything but zeros."""
+        """Every writer sets its page's flag here. Only `_harvest` reads and clears them."""
+        self._epoch = 1
+        self._changed_in = np.zeros(0, np.int64)
+        self._used = np.zeros(0, np.bool_)
         self._free = np.ones(size // PAGE_SIZE, np.bool_)
         self._free_from = 0
         self._random = None if page_seed is None else np.random.default_rng(page_seed)
+
+    def mark(self) -> int:
+        """Name this moment for `changed_since`. Many marks may be in use; 0 is power-on."""
+        self._harvest()
+        self._epoch += 1
+        return self._epoch - 1
+
+    def changed_since(self, mark: int) -> NDArray[np.intp]:
+        """The frames that were written or wiped after a mark, in order."""
+        self._harvest()
+        return np.flatnonzero(self._changed_in > mark)
+
+    def used(self, frames: np.ndarray) -> NDArray[np.bool_]:
+        """For each frame, whether it may hold anything but zeros."""
+        self._harvest()
+        known = frames < len(self._used)
+        known[known] = self._used[frames[known]]
+        return known
 
     def allocate(self, count: int, *, contiguous: bool = False) -> Pages:
         frames = self._free_run(count) if contiguous else self._free_frames(count)
         if len(frames) < count:
             raise MemoryError(f"the emulated GPU has no {count:,} pages left")
         self._free[frames] = False
-        stale = frames[self.written[frames]]
-        self.bytes.reshape(-1, PAGE_SIZE)[stale] = 0
-        self.written[stale] = False
+        self._wipe(frames)  # A job with a damaged page table can write to free pages.
         return np.array(RAM_BASE + frames * PAGE_SIZE, np.uint64)
 
     def free(self, pages: Pages) -> None:
         frames = (pages - RAM_BASE) // PAGE_SIZE
+        self._wipe(frames)
         self._free[frames] = True
         self._free_from = int(frames.min(initial=self._free_from))
 
@@ -60,6 +80,23 @@ class PhysicalMemory:
         if not RAM_BASE <= address <= RAM_BASE + self.size - size:
             raise BusError(f"no memory at physical address {address:#x}")
         return address - RAM_BASE
+
+    def _harvest(self) -> None:
+        frames = np.flatnonzero(self.written)
+        if not len(frames):
+            return
+        if (missing := frames[-1] + 1 - len(self._used)) > 0:
+            more = (0, missing + len(self._used) // 4)
+            self._changed_in, self._used = np.pad(self._changed_in, more), np.pad(self._used, more)
+        self.written[frames] = False
+        self._changed_in[frames] = self._epoch
+        self._used[frames] = True
+
+    def _wipe(self, frames: np.ndarray) -> None:
+        stale = frames[self.used(frames)]
+        self.bytes.reshape(-1, PAGE_SIZE)[stale] = 0
+        self._changed_in[stale] = self._epoch
+        self._used[stale] = False
 
     def _free_frames(self, count: int) -> np.ndarray:
         start = self._free_from

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from attrs import frozen
 
-from gpureplay.device import Device, Pages
+from gpureplay.device import Device, PageMemory, Pages
 from gpureplay.families.registers import WORD_MASK, RegisterMap
 
 
@@ -140,7 +140,7 @@ class Family(Protocol):
 
     def auditor(self) -> Auditor: ...
 
-    def page_table(self, device: Device) -> PageTable: ...
+    def page_table(self, memory: PageMemory) -> PageTable: ...
 
     def read_page_table(self, device: Device, written: Mapping[int, int]) -> dict[int, PageEntry]:
         """By address, the pages that a driver has mapped, given the last values that it wrote."""
@@ -149,6 +149,8 @@ class Family(Protocol):
     def point_at_page_table(self, space: int, root: int) -> Routine: ...
 
     def flush_translations(self, space: int) -> Routine: ...
+
+    def flush_caches(self) -> Routine: ...
 
     def reset(self, *, hard: bool) -> Routine: ...
 

@@ -14,9 +14,16 @@ Array: TypeAlias = NDArray[Any]
 Inputs: TypeAlias = Mapping[str, ArrayLike | bytes]
 
 
-def bind(recording: Recording, inputs: Inputs) -> dict[str, memoryview]:
+class Bound(dict[str, memoryview]):
+    """Bytes by buffer name. They never change, so even a deep copy shares them."""
+
+    def __deepcopy__(self, memo: object) -> "Bound":
+        return Bound(self)
+
+
+def bind(recording: Recording, inputs: Inputs) -> Bound:
     """The bytes for each supplied buffer, by its own name. Arrays of the right type are shared."""
-    bound = {}
+    bound = Bound()
     for name, value in inputs.items():
         buffer = recording.buffer(name)
         if buffer.role is Role.OUTPUT:

@@ -19,12 +19,39 @@ class Event(Enum):
     WAITING = auto()
     """The step's budget ran out inside a wait, which the next step continues."""
     ACTION_DONE = auto()
+    CHECKPOINTED = auto()
     DIVERGED = auto()
-    GPU_RESET = auto()
-    MEMORY_RESTORED = auto()
-    """The next attempt begins, at action 0."""
+    SOFT_RESET = auto()
+    HARD_RESET = auto()
+    RESET_FAILED = auto()
+    """The soft reset did not finish, so the next step tries a hard one."""
+    CHECKPOINT_RESTORED = auto()
+    """The replay goes on from the latest checkpoint."""
+    REBUILDING = auto()
+    """All memory and page tables were dropped, and the replay goes on from action 0."""
+    REDUNDANT_PASS = auto()
+    """The first pass of a redundant run is over, and a reset begins the second."""
+    PREEMPTED = auto()
+    RESUMED = auto()
+    """The GPU is ours again, and the next step resets it."""
     FINISHED = auto()
     GAVE_UP = auto()
+
+
+class MismatchError(Exception):
+    """Inside the replayer: what becomes a `Divergence`, once it is known where."""
+
+    def __init__(
+        self,
+        subject: str,
+        expected: str,
+        actual: str,
+        value: int | None = None,
+        diagnosis: Diagnosis | None = None,
+    ) -> None:
+        super().__init__(subject, expected, actual, value)
+        self.subject, self.expected, self.actual, self.value = subject, expected, actual, value
+        self.diagnosis = diagnosis
 
 
 @frozen
@@ -35,7 +62,7 @@ class Divergence:
     job: int | None
     attempt: int
     subject: str
-    """The register or interrupt that the action watched."""
+    """The register, interrupt or memory that was checked."""
     expected: str
     actual: str
     value: int | None

@@ -1,6 +1,7 @@
 """Carries out single actions on a device, and notices when it answers differently."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import assert_never
 
 from gpureplay.device import Device
@@ -8,6 +9,7 @@ from gpureplay.families.family import Routine
 from gpureplay.recording import actions as act
 from gpureplay.recording.describe import expectation
 from gpureplay.recording.model import Buffer, Recording
+from gpureplay.replayer.events import MismatchError
 from gpureplay.replayer.memory import GpuMemory
 from gpureplay.text import format_duration
 
@@ -18,12 +20,6 @@ _POLL_INTERVAL_NS = 500
 
 def timeout_for(duration_ns: int) -> int:
     return TIMEOUT_FACTOR * duration_ns + TIMEOUT_SLACK_NS
-
-
-class MismatchError(Exception):
-    def __init__(self, subject: str, expected: str, actual: str, value: int | None = None) -> None:
-        super().__init__(subject, expected, actual, value)
-        self.subject, self.expected, self.actual, self.value = subject, expected, actual, value
 
 
 class Executor:
@@ -42,6 +38,8 @@ class Executor:
         """Return False if a wait outlasts the budget; the same call then continues it."""
         match action:
             case act.Write(register, value):
+                if self._family.starts_job(register, value):
+                    self.memory.expose()
                 self._device.write_register(register, value)
             case act.Check(register, value, mask):
                 actual = self._device.read_register(register)
@@ -74,6 +72,28 @@ class Executor:
                 assert_never(action)
         return True
 
+    def catch_up(self, index: int) -> None:
+        """Repeat what an action did to registers and memory, but run no job and await none."""
+        action = self._recording.actions[index]
+        number = self._recording.job_at(index)
+        if number is not None:
+            start = self._recording.jobs[number].start
+            if index == start or isinstance(action, act.Check | act.CopyOut):
+                return
+            if start < index and self._awaits(action, self._recording.actions[start]):
+                return
+        self.perform(action)
+
+    def stop_gpu(self) -> None:
+        """Flush the caches and reset the GPU, as gently as works."""
+        self._wait_began = None
+        with suppress(MismatchError):
+            self._run(self._family.flush_caches())
+        try:
+            self.reset_gpu(hard=False)
+        except MismatchError:
+            self.reset_gpu(hard=True)
+
     def reset_gpu(self, *, hard: bool) -> None:
         self._wait_began = None
         self._spaces.clear()
@@ -82,6 +102,16 @@ class Executor:
     def restore_memory(self) -> None:
         """Return to before the setup phase, whose actions then rebuild every byte."""
         self.memory.release()
+
+    def _awaits(self, action: act.Action, start: act.Action) -> bool:
+        """Whether an action waits for the end of the job that `start` sets going."""
+        assert isinstance(start, act.Write)
+        line = self._family.completion_interrupt(start.register, start.value)
+        if isinstance(action, act.Poll) and line is not None:
+            register = self._family.registers.by_offset[action.register]
+            handler = self._family.interrupts[line].handler_registers
+            return register.unsettled_until == line or action.register in handler
+        return isinstance(action, act.WaitInterrupt) and action.line == line
 
     def _run(self, routine: Routine) -> None:
         for action in routine:
@@ -135,6 +165,9 @@ class Executor:
         raised = [interrupt.name for n, interrupt in enumerate(interrupts) if lines & 1 << n]
         timeout = format_duration(timeout_for(action.duration_ns))
         actual = " and ".join(raised) if raised else f"none within {timeout}"
+        status = interrupts[action.line].status
+        if not lines and (events := self._device.read_register(status)):
+            actual += f", though {self._family.registers.name(status)} is {events:#x}"
         raise MismatchError("interrupt", interrupts[action.line].name, actual)
 
     def _wrong_read(self, read: act.Check | act.Poll, actual: int, note: str = "") -> MismatchError:

@@ -1,32 +1,26 @@
 """The replayer: a state machine that takes one action a step, and recovers by re-execution."""
 
 import warnings
-from collections.abc import Container
 from enum import Enum, auto
 from types import TracebackType
 from typing import Self
 
 from gpureplay.device import Device
 from gpureplay.errors import InputError
-from gpureplay.recording.actions import CopyIn
-from gpureplay.recording.model import Recording, Role
-from gpureplay.replayer.arrays import Inputs, bind, to_array
-from gpureplay.replayer.events import DivergedError, Divergence, Event, Result
-from gpureplay.replayer.executor import Executor, MismatchError
+from gpureplay.recording.model import Recording
+from gpureplay.replayer.arrays import Inputs, to_array
+from gpureplay.replayer.buffers import CallerBuffers, describe_missing
+from gpureplay.replayer.checkpoint import Checkpoint, Journal
+from gpureplay.replayer.events import DivergedError, Divergence, Event, MismatchError, Result
+from gpureplay.replayer.executor import Executor
 from gpureplay.replayer.memory import GpuMemory
+from gpureplay.replayer.redundancy import Ballot
 from gpureplay.replayer.verifier import MAX_MEMORY, verify
-from gpureplay.text import abridge
 
-MAX_ATTEMPTS = 3
+MAX_ATTEMPTS = 4
+"""The first, then after a soft reset, after a hard reset, and with no checkpoint."""
 
-
-def describe_missing(recording: Recording, supplied: Container[str]) -> str | None:
-    missing = [
-        buffer.name
-        for buffer in sorted(recording.buffers, key=lambda buffer: buffer.role is not Role.INPUT)
-        if buffer.role is not Role.OUTPUT and buffer.default is None and buffer.name not in supplied
-    ]
-    return f"not supplied, so all zeros: {abridge(missing, 4)}" if missing else None
+_FIRST_HARD_ATTEMPT = 3
 
 
 class Stage(Enum):
@@ -34,8 +28,11 @@ class Stage(Enum):
 
     IDLE = auto()
     ACTION = auto()
+    CHECKPOINT = auto()
     RESET = auto()
     RESTORE = auto()
+    PREEMPTED = auto()
+    """The GPU is someone else's, until the next step takes it back."""
     FINISHED = auto()
     GAVE_UP = auto()
 
@@ -45,6 +42,9 @@ class Replayer:
 
     Weights and state carry over from run to run, and supplying new ones repeats the setup phase.
     Recovery reads the caller's weight arrays again, so they must not change in the meantime.
+
+    With `redundant`, every run is made twice from scratch, and a third time if the two differ.
+    With `checkpoint_every`, recovery and resuming go back at most that many jobs.
     """
 
     def __init__(
@@ -53,24 +53,31 @@ class Replayer:
         device: Device,
         weights: Inputs | None = None,
         *,
+        redundant: bool = False,
+        checkpoint_every: int | None = None,
         max_attempts: int = MAX_ATTEMPTS,
         max_memory: int = MAX_MEMORY,
     ) -> None:
+        if max_attempts < 1 or (checkpoint_every is not None and checkpoint_every < 1):
+            raise InputError("max_attempts and checkpoint_every must be at least 1")
         verify(recording, max_memory=max_memory)
         self.recording = recording
         self._device = device
+        self._redundant = redundant
+        self._checkpoint_every = checkpoint_every
         self._max_attempts = max_attempts
-        self._kept = bind(recording, weights or {})
-        self._read_by_setup = {
-            recording.buffers[action.buffer].name
-            for action in recording.actions[: recording.run_start]
-            if isinstance(action, CopyIn)
-        }
+        self._buffers = CallerBuffers(recording, weights or {})
         self._executor = Executor(recording, device)
+        self._journal = Journal(device, self._executor.memory)
+        self._checkpoint: Checkpoint | None = None
+        self._ballot = Ballot(recording)
         self._stage = Stage.IDLE
         self._position = 0
         self._attempt = 1
         self._divergences: list[Divergence] = []
+        self._retrying = False
+        self._reset_hard = False
+        self._holds_gpu = False
 
     def run(self, inputs: Inputs | None = None) -> Result:
         """Replay on arrays given by buffer name. Raises `DivergedError` if recovery fails."""
@@ -83,8 +90,7 @@ class Replayer:
 
     def close(self) -> None:
         """Reset the GPU and give back the recording's pages."""
-        if self._stage is not Stage.IDLE and self._reset() is None:
-            self._executor.restore_memory()
+        if self._hand_over() is None:
             self._stage = Stage.IDLE
 
     def __enter__(self) -> Self:
@@ -100,34 +106,56 @@ class Replayer:
 
     def start(self, inputs: Inputs | None = None) -> None:
         """Begin a run, for `step` to carry out."""
-        supplied = bind(self.recording, inputs or {})
-        self._kept |= {
-            name: data
-            for name, data in supplied.items()
-            if self.recording.buffer(name).role is not Role.INPUT
-        }
-        self._executor.supplied = self._kept | supplied
+        new_setup = self._buffers.supply(inputs or {})
+        self._executor.supplied = self._buffers.supplied
         self._executor.copied_out = {}
         self._attempt, self._divergences = 1, []
-        if self._stage is Stage.FINISHED and self._read_by_setup.isdisjoint(supplied):
-            self._stage, self._position = Stage.ACTION, self.recording.run_start
+        self._retrying = self._reset_hard = False
+        self._checkpoint, self._ballot = None, Ballot(self.recording)
+        loaded = self._stage is Stage.FINISHED and self._holds_gpu
+        if loaded and not new_setup and not self._redundant:
+            self._position = self.recording.run_start
+            self._stage = Stage.CHECKPOINT if self._checkpoint_every else Stage.ACTION
         else:
             self._stage = Stage.ACTION if self._stage is Stage.IDLE else Stage.RESET
             self._position = 0
+            self._forget_memory()
 
     def step(self, budget_ns: int | None = None) -> Event:
         """Take one action or one step of recovery. A wait pauses after `budget_ns`."""
-        match self._stage:
-            case Stage.ACTION:
-                return self._act(budget_ns)
-            case Stage.RESET:
-                return self._step_reset()
-            case Stage.RESTORE:
-                self._executor.restore_memory()
-                self._stage, self._position = Stage.ACTION, 0
-                self._attempt += bool(self._divergences)
-                return Event.MEMORY_RESTORED
-        raise InputError("no run is under way; call start() first")
+        if self._stage is Stage.IDLE or self.done:
+            raise InputError("no run is under way; call start() first")
+        self._holds_gpu = True
+        try:
+            match self._stage:
+                case Stage.ACTION:
+                    return self._act(budget_ns)
+                case Stage.CHECKPOINT:
+                    return self._take_checkpoint()
+                case Stage.RESET:
+                    return self._reset()
+                case Stage.RESTORE:
+                    return self._restore()
+        except MismatchError as mismatch:
+            self._note_divergence(mismatch)
+            self._stage, self._retrying = Stage.RESET, True
+            self._reset_hard = self._attempt + 1 >= _FIRST_HARD_ATTEMPT
+            return Event.DIVERGED
+        self._stage = Stage.RESET  # The other user may have left the GPU in any state.
+        return Event.RESUMED
+
+    def preempt(self) -> Event:
+        """Hand the GPU over now, reset, with all our pages wiped. The next `step` takes it back.
+
+        Returns `GAVE_UP` instead of `PREEMPTED` if the GPU will not reset.
+        """
+        if failure := self._hand_over():
+            self._note_divergence(failure)
+            self._stage = Stage.GAVE_UP
+            return Event.GAVE_UP
+        if self._stage is not Stage.IDLE and not self.done:
+            self._stage = Stage.PREEMPTED
+        return Event.PREEMPTED
 
     def result(self) -> Result:
         if self._stage is Stage.GAVE_UP:
@@ -158,8 +186,18 @@ class Replayer:
         return self._attempt
 
     @property
+    def passes(self) -> int:
+        """How many passes of a redundant run are complete."""
+        return len(self._ballot)
+
+    @property
     def divergences(self) -> tuple[Divergence, ...]:
         return tuple(self._divergences)
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """The latest of this run."""
+        return self._checkpoint
 
     @property
     def memory(self) -> GpuMemory:
@@ -172,45 +210,108 @@ class Replayer:
 
     def _act(self, budget_ns: int | None) -> Event:
         actions = self.recording.actions
+        self._buffers.check_state(self.memory)
         if self._position < len(actions):
-            try:
-                if not self._executor.perform(actions[self._position], budget_ns):
-                    return Event.WAITING
-            except MismatchError as mismatch:
-                self._note_divergence(mismatch)
-                self._stage = Stage.RESET
-                return Event.DIVERGED
-            self._position += 1
-        if self._position < len(actions):
-            return Event.ACTION_DONE
-        for name, data in self._executor.copied_out.items():
-            if self.recording.buffer(name).role is Role.STATE:
-                self._kept[name] = memoryview(data)
-        self._stage = Stage.FINISHED
+            if not self._executor.perform(actions[self._position], budget_ns):
+                return Event.WAITING
+            if self._checkpoint_every and self._follow_jobs(self._checkpoint_every):
+                self._stage = Stage.CHECKPOINT
+        if self._position + 1 >= len(actions):
+            return self._end_pass()
+        self._position += 1
+        return Event.ACTION_DONE
+
+    def _follow_jobs(self, every: int) -> bool:
+        """Keep the journal after an action. Return whether a checkpoint is due."""
+        following = self._position + 1
+        number = self.recording.job_at(self._position)
+        if number is None:
+            return False
+        job = self.recording.jobs[number]
+        if self._position == job.start:
+            self._journal.begin_job()
+        if following == job.end:
+            self._journal.end_job()
+            if (number + 1) % every == 0:
+                return True
+        return following == self.recording.run_start and not job.start < following < job.end
+
+    def _take_checkpoint(self) -> Event:
+        # What a damaged shader computed must not outlive the repair of that shader.
+        self._buffers.check_state(self.memory)
+        self.memory.check()
+        self._checkpoint = self._journal.take(self._position, self._executor.copied_out)
+        self._stage = Stage.ACTION
+        return Event.CHECKPOINTED
+
+    def _end_pass(self) -> Event:
+        self.memory.check()
+        if self._redundant:
+            self._checkpoint = None
+            if not self._ballot.agrees(self._executor.copied_out):
+                self._stage, self._reset_hard = Stage.RESET, False
+                return Event.REDUNDANT_PASS
+        self._buffers.commit(self._executor.copied_out, self.memory)
+        self._stage, self._position = Stage.FINISHED, len(self.recording.actions)
         return Event.FINISHED
 
-    def _step_reset(self) -> Event:
-        if failure := self._reset():
-            self._note_divergence(failure)
-        if failure or (self._divergences and self._attempt >= self._max_attempts):
-            self._stage = Stage.GAVE_UP
-            return Event.GAVE_UP
+    def _reset(self) -> Event:
+        try:
+            self._executor.reset_gpu(hard=self._reset_hard)
+        except MismatchError as mismatch:
+            self._note_divergence(mismatch)
+            if self._reset_hard:
+                return self._give_up()
+            self._reset_hard = True
+            return Event.RESET_FAILED
+        if self._out_of_attempts:
+            return self._give_up()
         self._stage = Stage.RESTORE
-        return Event.GPU_RESET
+        return Event.HARD_RESET if self._reset_hard else Event.SOFT_RESET
 
-    def _reset(self) -> MismatchError | None:
-        """Try a soft reset and then a hard one. Return why the hard one failed, if it did."""
-        failure = None
-        for hard in (False, True):
+    @property
+    def _out_of_attempts(self) -> bool:
+        return self._ballot.hopeless or (self._retrying and self._attempt >= self._max_attempts)
+
+    def _give_up(self) -> Event:
+        self._stage = Stage.GAVE_UP
+        return Event.GAVE_UP
+
+    def _restore(self) -> Event:
+        if self._retrying:
+            self._attempt, self._retrying = self._attempt + 1, False
+            if self._attempt >= self._max_attempts:  # The checkpoint may itself hold the damage.
+                self._checkpoint = None
+        self._executor.restore_memory()
+        self._forget_memory()
+        self._executor.copied_out = {}
+        self._stage, self._position = Stage.ACTION, 0
+        if self._checkpoint is None:
+            return Event.REBUILDING
+        while self._position < self._checkpoint.position:
+            self._executor.catch_up(self._position)
+            self._position += 1
+        self._journal.put_back(self._checkpoint)
+        self._executor.copied_out = dict(self._checkpoint.copied_out)
+        return Event.CHECKPOINT_RESTORED
+
+    def _forget_memory(self) -> None:
+        self._journal.clear()
+        self._buffers.forget_state_on_gpu()
+
+    def _hand_over(self) -> MismatchError | None:
+        """Return why the GPU would not reset, in which case it may still be using our pages."""
+        if self._holds_gpu:
             try:
-                self._executor.reset_gpu(hard=hard)
+                self._executor.stop_gpu()
             except MismatchError as mismatch:
-                failure = mismatch
-            else:
-                return None
-        return failure
+                return mismatch
+            self._executor.restore_memory()
+            self._holds_gpu = False
+        return None
 
     def _note_divergence(self, mismatch: MismatchError) -> None:
+        family = self.recording.chip.family
         self._divergences.append(
             Divergence(
                 action=self._position,
@@ -220,6 +321,6 @@ class Replayer:
                 expected=mismatch.expected,
                 actual=mismatch.actual,
                 value=mismatch.value,
-                diagnosis=self.recording.chip.family.diagnose(self._device.read_register),
+                diagnosis=mismatch.diagnosis or family.diagnose(self._device.read_register),
             )
         )

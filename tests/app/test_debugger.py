@@ -91,15 +91,15 @@ async def test_stepping_by_action_job_and_cycle():
         assert "init  action 0/37  cycle 0" in await press(pilot, "r")
 
 
-@pytest.mark.parametrize("kind", range(len(KINDS)))
+@pytest.mark.parametrize("kind", range(3))
 @synchronous
 async def test_a_persistent_fault_from_the_dialog_ends_in_giving_up(kind):
     app = small_app()
     async with app.run_test(size=SMALL) as pilot:
         await press(pilot, "f", *["down"] * kind, "right", "p")
         assert app.screen.query_one(Checkbox).value
-        text = await press(pilot, "enter", "c", "c", "c", "c", "6")
-        assert "Gave up after 3 attempts at job 1" in text
+        text = await press(pilot, "enter", *"ccccc", "6")
+        assert "Gave up after 4 attempts at job 1" in text
         assert f"{list(KINDS)[kind]}@job=1,persistent struck" in text
         assert "FINISHED" in await press(pilot, "x", "r", "c")
 

@@ -53,7 +53,7 @@ def test_squeezenet_exits_with_1_and_the_descriptor(cli, real_folder):
     [
         ([], "ok", 1, 0),
         (["--fault", "core-offline@job=1"], "recovered", 2, 0),
-        (["--fault", "core-offline@job=1,persistent"], "diverged", 3, 1),
+        (["--fault", "core-offline@job=1,persistent"], "diverged", 4, 1),
     ],
 )
 def test_the_json_report(cli, faults, status, attempts, exit_status):

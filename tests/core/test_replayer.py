@@ -8,7 +8,6 @@ from gpureplay.families.mali.registers import REGISTERS
 from gpureplay.recording import actions as act
 from gpureplay.replayer.events import Event
 from gpureplay_emulator import EmulatedReplayer, create_device
-from gpureplay_emulator.faults.catalogue import KINDS
 from gpureplay_emulator.faults.spec import FaultSpec
 from support.bench import DATA
 from support.handmade import handmade, inserted
@@ -77,7 +76,7 @@ def test_a_wrong_input_is_named(inputs, cause):
         EmulatedReplayer(RECORDING).run(inputs)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["core-offline", "pte-corrupt", "job-hang"])
 @pytest.mark.parametrize("job", [0, 1])
 def test_a_fault_is_recovered_from(kind, job):
     result = EmulatedReplayer(RECORDING, faults=[f"{kind}@job={job}"]).run({"bias": BIAS, "x": X})
@@ -96,10 +95,10 @@ def test_a_fault_in_a_later_run_rebuilds_the_weights():
 
 def test_a_persistent_fault_gives_no_output_and_the_replayer_stays_usable():
     replayer = EmulatedReplayer(RECORDING, {"bias": BIAS}, faults=["job-hang@job=1,persistent"])
-    with pytest.raises(DivergedError, match="gave up after 3 attempts") as error:
+    with pytest.raises(DivergedError, match="gave up after 4 attempts") as error:
         replayer.run({"x": X})
-    assert [divergence.attempt for divergence in error.value.divergences] == [1, 2, 3]
-    replayer.armed.clear()
+    assert [divergence.attempt for divergence in error.value.divergences] == [1, 2, 3, 4]
+    replayer.disarm()
     assert replayer.run({"x": X})["total"].tolist() == TOTAL
 
 

@@ -7,9 +7,11 @@ from gpureplay import DivergedError
 from gpureplay.recording import actions as act
 from gpureplay.recording import grp
 from gpureplay.replayer.executor import Executor
+from gpureplay.replayer.memory import GpuMemory
 from gpureplay_emulator import EmulatedReplayer
-from gpureplay_emulator.faults.catalogue import KINDS
 from support.networks import REFERENCES, random_image, random_weights
+
+KINDS = ["core-offline", "pte-corrupt", "job-hang"]
 
 
 @pytest.mark.parametrize(
@@ -85,6 +87,7 @@ def test_those_bytes_depend_on_restoring_memory(mnist, clean, kind, monkeypatch)
         return perform(executor, action, budget_ns)
 
     monkeypatch.setattr(Executor, "restore_memory", lambda _: retrying.append(True))
+    monkeypatch.setattr(GpuMemory, "check", lambda _: None)
     monkeypatch.setattr(Executor, "perform", keep_memory)
     assert mnist(f"{kind}@job=22")["scores"].tobytes() != clean
 
@@ -93,4 +96,4 @@ def test_those_bytes_depend_on_restoring_memory(mnist, clean, kind, monkeypatch)
 def test_mnist_gives_up_on_a_persistent_fault(mnist, kind):
     with pytest.raises(DivergedError) as error:
         mnist(f"{kind}@job=6,persistent")
-    assert [divergence.job for divergence in error.value.divergences] == [6, 6, 6]
+    assert [divergence.job for divergence in error.value.divergences] == [6] * 4

@@ -1,58 +1,41 @@
-"""The kinds of fault. Each strikes a job that has just been started."""
+"""The kinds of fault. A module for each GPU family makes them happen."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 
 from attrs import field, frozen
 
-from gpureplay.errors import InputError
-from gpureplay.families.mali import page_table
-from gpureplay_emulator.mali.descriptors import ComputePayload, DescriptorError, ShaderState
-from gpureplay_emulator.mali.gpu import MaliGpu
-from gpureplay_emulator.mali.job_slot import JobSlot
-from gpureplay_emulator.shader.translation import AccessError
+JITTER, PREEMPT = "jitter", "preempt"
+
+TRIGGERS = {
+    "job": "strike as this job starts",
+    "action": "strike just before this action",
+    "cycle": "strike at this cycle, counted from power-on",
+}
+COMMON_OPTIONS = {
+    "delay": "wait this many cycles more, to strike inside a job",
+    "attempt": "strike only on this attempt; 2 is the first recovery",
+    "seed": "draw whatever is not given at random, from this seed",
+}
+NAMED_OPTIONS = ("line", "register")
+"""These take a name; all others take a number."""
 
 
 @frozen
 class FaultKind:
     name: str
     summary: str
-    strike: Callable[..., str]
-    """Takes the GPU, the job's slot and the options, and says what it did."""
     options: Mapping[str, str] = field(factory=dict)
+    """Help for each, by name. Every kind also takes the `COMMON_OPTIONS`."""
+    needs_job: bool = False
+    """Unless it has an address, it lies in wait until a job is running."""
+
+    @property
+    def takes_address(self) -> bool:
+        return "address" in self.options
 
 
-def _take_core_offline(gpu: MaliGpu, slot: JobSlot, core: int | None = None) -> str:
-    core = slot.cores.bit_length() - 1 if core is None else core
-    if core >= gpu.model.cores:
-        raise InputError(f"the GPU has no core {core}; they go up to {gpu.model.cores - 1}")
-    gpu.power.shaders.cut(1 << core)
-    gpu.check_power()
-    return f"shader core {core} lost power"
-
-
-def _corrupt_page_entry(gpu: MaliGpu, slot: JobSlot, address: int | None = None) -> str:
-    memory = slot.space.memory
-    if address is None:
-        address = slot.head
-        with suppress(AccessError, DescriptorError):
-            payload = ComputePayload.read(memory.read, slot.head)
-            address = ShaderState.read(memory.read, payload.state).shader
-    try:
-        leaf = slot.space.walker.leaf(address)
-    except AccessError:
-        raise InputError(f"pte-corrupt: nothing is mapped at {address:#x}") from None
-    if leaf.slot is not None:
-        entry = leaf.entry & ~page_table.TYPE_MASK | page_table.INVALID
-        gpu.ram.write(leaf.slot, entry.to_bytes(8, "little"))
-        memory.forget(address, 1)
-    return f"the page-table entry for {address:#x} became invalid"
-
-
-def _hang_job(_: MaliGpu, slot: JobSlot) -> str:
-    slot.stall()
-    return "the job stopped making progress"
-
+_BYTE_BIT = "which bit of the byte, 0 to 7"
+_LINE = "which interrupt line, by name; by default the job's"
 
 KINDS = {
     kind.name: kind
@@ -60,15 +43,70 @@ KINDS = {
         FaultKind(
             "core-offline",
             "A shader core loses power under the job.",
-            _take_core_offline,
             {"core": "which core; by default the job's highest"},
+            needs_job=True,
         ),
         FaultKind(
             "pte-corrupt",
-            "A page-table entry that the job needs turns invalid.",
-            _corrupt_page_entry,
-            {"address": "an address in the page; by default the job's shader"},
+            "A page-table entry turns invalid, or one bit flips.",
+            {
+                "address": "an address in the page; by default the job's shader",
+                "bit": "flip this bit of the entry, instead of making it invalid",
+                "source": "the requester ID that the MMU reports with the fault",
+            },
+            needs_job=True,
         ),
-        FaultKind("job-hang", "The job never finishes, and raises no interrupt.", _hang_job),
+        FaultKind(
+            "job-hang",
+            "The job never finishes, and raises no interrupt.",
+            {"killed": "1: a watchdog ends the job instead"},
+            needs_job=True,
+        ),
+        FaultKind("irq-lost", "An interrupt line stops reaching the CPU.", {"line": _LINE}),
+        FaultKind(
+            "irq-spurious",
+            "An interrupt announces what has not happened.",
+            {"line": _LINE, "bit": "which event; by default that the job is done"},
+        ),
+        FaultKind("flush-stuck", "Cache and MMU flushes never finish, until a reset."),
+        FaultKind(
+            "reset-stuck",
+            "The GPU locks up so that a soft reset does not help.",
+            {"hard": "1: the next hard reset fails too"},
+        ),
+        FaultKind("bus-fault", "The bus refuses one of the job's accesses.", needs_job=True),
+        FaultKind(
+            "register-flip",
+            "One bit flips in a register.",
+            {"register": "its name; by default one in use", "bit": "which bit, 0 to 31"},
+        ),
+        FaultKind(
+            "descriptor-corrupt",
+            "One bit flips in the job's descriptor.",
+            {"address": "which byte; by default the job's type", "bit": _BYTE_BIT},
+            needs_job=True,
+        ),
+        FaultKind(
+            "shader-corrupt",
+            "One bit flips in the job's machine code.",
+            {"address": "which byte; by default any of the shader's", "bit": _BYTE_BIT},
+            needs_job=True,
+        ),
+        FaultKind(
+            "memory-flip",
+            "One bit flips in mapped memory.",
+            {"address": "which byte; by default one in a word that is not zero", "bit": _BYTE_BIT},
+            needs_job=True,
+        ),
+        FaultKind(
+            JITTER,
+            "Timing turns noisy, which is no divergence.",
+            {"percent": "how much longer things may take, up to 300; by default 50"},
+        ),
+        FaultKind(
+            PREEMPT,
+            "Another user takes the GPU for a while.",
+            {"cycles": "how long it keeps the GPU; by default 1,000,000"},
+        ),
     )
 }

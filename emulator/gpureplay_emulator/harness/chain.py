@@ -8,8 +8,8 @@ from attrs import evolve
 from gpureplay.errors import InputError
 from gpureplay.recording.model import Recording, Role
 from gpureplay.replayer.arrays import Array, Inputs, bind
+from gpureplay.replayer.buffers import describe_missing
 from gpureplay.replayer.events import DivergedError, Divergence
-from gpureplay.replayer.replayer import describe_missing
 from gpureplay_emulator.faults.spec import FaultSpec
 from gpureplay_emulator.harness.replay import EmulatedReplayer
 
@@ -38,10 +38,12 @@ class Chain:
         for recording in recordings:
             self._append(recording, supplied, made, gpu)
             made |= {b.name: recording for b in recording.buffers if b.role is Role.OUTPUT}
+        first_actions = [0, *accumulate(len(recording.actions) for recording in recordings)]
         for spec in map(FaultSpec.parse, faults):
-            spec.check_job(self.jobs)
-            index = max(n for n, first in enumerate(self._first_jobs) if first <= spec.job)
-            self._replayers[index].inject(str(evolve(spec, job=spec.job - self._first_jobs[index])))
+            spec.check_trigger(self.jobs, first_actions[-1])
+            firsts = {"job": self._first_jobs, "action": first_actions}.get(spec.trigger, [0])
+            index = max(n for n, first in enumerate(firsts) if first <= spec.at)
+            self._replayers[index].inject(str(evolve(spec, at=spec.at - firsts[index])))
 
     @property
     def cycles(self) -> int:

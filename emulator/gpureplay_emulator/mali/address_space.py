@@ -33,6 +33,8 @@ class AddressSpace:
         self._caches = caches
         self._registers = RegisterBank()
         self.walker = PageWalker(ram)
+        self.fault_source = 0
+        """The requester that a fault is put down to; real IDs are not documented."""
 
     @cached_property
     def memory(self) -> VirtualMemory:
@@ -40,6 +42,7 @@ class AddressSpace:
 
     def reset(self) -> None:
         self._registers.clear()
+        self.fault_source = 0
         if self.walker.mode != AddressMode.UNMAPPED:
             self.walker.mode = AddressMode.UNMAPPED
             self.memory.forget()
@@ -53,9 +56,13 @@ class AddressSpace:
         else:
             self._registers[name] = value
 
+    def flip(self, name: str, bit: int) -> None:
+        self._registers[name] ^= 1 << bit
+
     def report(self, error: AccessError) -> None:
         access = reg.FAULT_ACCESS.insert(_ACCESS_TYPES[error.use])
-        self._registers["FAULTSTATUS"] = reg.FAULT_CODE.insert(error.code) | access
+        source = reg.FAULT_SOURCE.insert(self.fault_source)
+        self._registers["FAULTSTATUS"] = reg.FAULT_CODE.insert(error.code) | access | source
         self._registers.set_pair("FAULTADDRESS", error.address)
         self._line.signal(1 << self._number)
 

@@ -3,7 +3,7 @@
 from gpureplay.families.mali import registers as reg
 from gpureplay.families.mali.codes import GpuCommand
 from gpureplay.families.registers import WORD_MASK
-from gpureplay_emulator.clock import Callback, Clock
+from gpureplay_emulator.clock import NEVER, Callback, Clock
 from gpureplay_emulator.mali import timing
 from gpureplay_emulator.mali.interrupts import InterruptLine
 from gpureplay_emulator.mali.models import Model
@@ -16,14 +16,16 @@ class Caches:
 
     def __init__(self) -> None:
         self.latest_flush = _FIRST_FLUSH_ID
+        self.stuck = False
+        """A fault: no flush finishes."""
 
     def reset(self) -> None:
-        self.latest_flush = _FIRST_FLUSH_ID
+        self.latest_flush, self.stuck = _FIRST_FLUSH_ID, False
 
     def flush(self) -> int:
         """Begin a flush, and return the cycles that it takes."""
         self.latest_flush = (self.latest_flush + 1) % (1 << 24)
-        return timing.CACHE_FLUSH
+        return NEVER if self.stuck else timing.CACHE_FLUSH
 
 
 class GpuControl:
@@ -38,6 +40,8 @@ class GpuControl:
         self._values = {"COHERENCY_FEATURES": 3}
         self._counted = 0
         self._counting_since: int | None = None
+        self.hard_resets_needed = 0
+        """A fault: until that many hard resets, no reset finishes."""
 
     def reset(self) -> None:
         self._values = {"COHERENCY_FEATURES": 2}
@@ -67,8 +71,11 @@ class GpuControl:
     def _command(self, command: int) -> None:
         match command:
             case GpuCommand.SOFT_RESET | GpuCommand.HARD_RESET:
-                self._reset_all()
                 soft = command == GpuCommand.SOFT_RESET
+                self.hard_resets_needed = max(0, self.hard_resets_needed - (not soft))
+                if self.hard_resets_needed:
+                    return
+                self._reset_all()
                 self._clock.call_in(
                     timing.SOFT_RESET if soft else timing.HARD_RESET, self._was_reset
                 )

@@ -3,7 +3,9 @@
 import re
 from typing import Protocol
 
-from gpureplay.device import Bytes, Pages
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE, Bytes, Pages
 from gpureplay.families.mali.codes import Line
 from gpureplay.families.mali.registers import ADDRESS_SPACES, JOB_SLOTS, REGISTERS
 from gpureplay.families.registers import WORD_MASK, Access
@@ -15,7 +17,7 @@ from gpureplay_emulator.mali.interrupts import InterruptLine
 from gpureplay_emulator.mali.job_slot import JobSlot
 from gpureplay_emulator.mali.models import Model
 from gpureplay_emulator.mali.power import PowerController
-from gpureplay_emulator.memory import PhysicalMemory
+from gpureplay_emulator.memory import RAM_BASE, PhysicalMemory
 from gpureplay_emulator.shader.engine import Engine
 
 _OWNERS = re.compile(
@@ -44,6 +46,14 @@ _READS, _WRITES = (
     {r.offset: _route(r.name) for r in REGISTERS.by_offset.values() if r.access is not forbidden}
     for forbidden in (Access.WRITE_ONLY, Access.READ_ONLY)
 )
+FLIPPABLE = [
+    name
+    for name in REGISTERS.by_name
+    if re.fullmatch(
+        r".*_IRQ_MASK|JS\d_(HEAD|AFFINITY|CONFIG).*|AS\d_(TRANS|MEMATTR|LOCKADDR).*", name
+    )
+]
+"""The registers that store a setting."""
 _JOB_IRQ_CLEAR = REGISTERS.offset("JOB_IRQ_CLEAR")
 _JOB_IRQ_JS_STATE = REGISTERS.offset("JOB_IRQ_JS_STATE")
 
@@ -57,7 +67,7 @@ class MaliGpu:
         self.ram = ram
         self.clock = clock = Clock()
         self.lines = lines = {line: InterruptLine() for line in Line}
-        self._caches = caches = Caches()
+        self.caches = caches = Caches()
         self.power = PowerController(model, clock, lines[Line.GPU], self.check_power)
         self.spaces = [
             AddressSpace(n, ram, clock, lines[Line.MMU], caches) for n in range(ADDRESS_SPACES)
@@ -66,9 +76,10 @@ class MaliGpu:
             JobSlot(n, model, clock, lines[Line.JOB], self.power, caches, self.spaces, engine)
             for n in range(JOB_SLOTS)
         ]
+        self.control = GpuControl(model, clock, lines[Line.GPU], caches, self._reset)
         self._slot_state = 0
         self._blocks: dict[str, _Block] = {
-            "control": GpuControl(model, clock, lines[Line.GPU], caches, self._reset),
+            "control": self.control,
             "power": self.power,
             **{f"{line.name}_IRQ": block for line, block in lines.items()},
             **{f"JS{n}": slot for n, slot in enumerate(self.slots)},
@@ -91,11 +102,11 @@ class MaliGpu:
         return 0 if block is None else int(self._blocks[block].read(name))
 
     def read_register(self, offset: int) -> int:
-        self.sleep(timing.REGISTER_ACCESS)
+        self.sleep(self.clock.stretch(timing.REGISTER_ACCESS))
         return self.peek_register(offset)
 
     def write_register(self, offset: int, value: int) -> None:
-        self.sleep(timing.REGISTER_ACCESS)
+        self.sleep(self.clock.stretch(timing.REGISTER_ACCESS))
         if offset in _WRITES:
             block, name = _WRITES[offset]
             self._blocks[block].write(name, value & WORD_MASK)
@@ -128,6 +139,19 @@ class MaliGpu:
     def write_memory(self, address: int, data: Bytes) -> None:
         self.ram.write(address, data)
 
+    def mark_pages(self) -> int:
+        return self.ram.mark()
+
+    def pages_changed_since(self, mark: int) -> Pages:
+        return (RAM_BASE + self.ram.changed_since(mark) * PAGE_SIZE).astype(np.uint64)
+
+    def flip_register(self, name: str, bit: int) -> None:
+        """Upset one of the `FLIPPABLE` registers, with none of a write's side effects."""
+        owner, own_name = _route(name)
+        block = self._blocks[owner]
+        assert isinstance(block, InterruptLine | JobSlot | AddressSpace)
+        block.flip(own_name, bit)
+
     def check_power(self) -> None:
         for slot in self.slots:
             slot.check_power()
@@ -146,7 +170,7 @@ class MaliGpu:
 
     def _reset(self) -> None:
         self.clock.cancel_all()
-        self._caches.reset()
+        self.caches.reset()
         self._slot_state = 0
         for block in self._blocks.values():
             block.reset()

@@ -5,19 +5,25 @@ class InterruptLine:
     def __init__(self) -> None:
         self.events = 0
         self.mask = 0
+        self.cut = False
+        """A fault: the registers work, but the CPU hears nothing."""
 
     @property
     def raised(self) -> bool:
-        return bool(self.events & self.mask)
+        return bool(self.events & self.mask) and not self.cut
 
     def signal(self, events: int) -> None:
         self.events |= events
 
     def reset(self) -> None:
         self.events = self.mask = 0
+        self.cut = False
 
     def read(self, name: str) -> int:
         return {"RAWSTAT": self.events, "MASK": self.mask, "STATUS": self.events & self.mask}[name]
+
+    def flip(self, name: str, bit: int) -> None:
+        self.mask ^= 1 << bit
 
     def write(self, name: str, value: int) -> None:
         match name:

@@ -68,7 +68,8 @@ class JobSlot:
 
     @property
     def space(self) -> AddressSpace:
-        return self._spaces[reg.JOB_ADDRESS_SPACE.extract(self._registers["CONFIG"])]
+        number = reg.JOB_ADDRESS_SPACE.extract(self._registers["CONFIG"])
+        return self._spaces[number % len(self._spaces)]
 
     def reset(self) -> None:
         self._registers.clear()
@@ -85,6 +86,9 @@ class JobSlot:
             self._end_chain(Status.TERMINATED)
         elif self.active and value == JobCommand.SOFT_STOP:
             self._stopping = True
+
+    def flip(self, name: str, bit: int) -> None:
+        self._registers[name] ^= 1 << bit
 
     def start_queued(self) -> None:
         """After a failure, the slot waits until the interrupt has been acknowledged."""
@@ -115,9 +119,14 @@ class JobSlot:
         if self.active and self.cores & ~self._power.usable_cores:
             self._end_chain(Status.JOB_POWER_FAULT)
 
+    def fail(self, status: Status, pointer: int = 0) -> None:
+        with suppress(AccessError):
+            self.space.memory.write(self.head, _RESULT.pack(status, 0, pointer))
+        self._end_chain(status)
+
     def stall(self) -> None:
         """Make no more progress. The chain stays active until it is stopped or the GPU is reset."""
-        self._clock.cancel(self._begin_job, self._end_job, self._chain_done)
+        self._clock.cancel(self._begin_job, self._end_dispatch, self._end_job, self._chain_done)
         self.dispatch = None
 
     def work_until(self, cycle: int) -> None:
@@ -126,7 +135,7 @@ class JobSlot:
             self.dispatch.run_until(cycle - self._dispatch_began)
             if self.dispatch.done:
                 end = self._dispatch_began + self.dispatch.cycles
-                self._clock.call_in(end - self._clock.now, self._end_job)
+                self._clock.call_at(end, self._end_dispatch)
 
     def _begin_job(self) -> None:
         self._registers.set_pair("TAIL", self.head)
@@ -136,7 +145,7 @@ class JobSlot:
                 raise DescriptorError("it has run before")
             features = self._model.identity[f"JS{self._number}_FEATURES"]
             if header.type not in _EMULATED_TYPES or not features >> header.type & 1:
-                self._fail(Status.JOB_CONFIG_FAULT)
+                self.fail(Status.JOB_CONFIG_FAULT)
                 return
             self._next_job = header.next
             if header.type is JobType.COMPUTE:
@@ -145,7 +154,7 @@ class JobSlot:
                 flush = self._caches.flush() if header.type is JobType.CACHE_FLUSH else 0
                 self._clock.call_in(flush, self._end_job)
         except DescriptorError:
-            self._fail(Status.DATA_INVALID_FAULT)
+            self.fail(Status.DATA_INVALID_FAULT)
         except AccessError as error:
             self._refused(error)
 
@@ -155,6 +164,12 @@ class JobSlot:
         self.dispatch = Dispatch(launch, self.space.memory, self._engine, cost)
         self._dispatch_began = self._clock.now
 
+    def _end_dispatch(self) -> None:
+        """Jitter can only add to a job, whose rounds have run by now."""
+        took = self._clock.now - self._dispatch_began
+        late = max(0, self._clock.stretch(took) - took)
+        self._clock.call_at(self._clock.now + late, self._end_job)
+
     def _end_job(self) -> None:
         fault = self.dispatch and self.dispatch.fault
         self.dispatch = None
@@ -162,7 +177,7 @@ class JobSlot:
             if fault and isinstance(fault.cause, AccessError):
                 raise fault.cause
             if fault and isinstance(fault.cause, int):
-                self._fail(Status(fault.cause), (self._shader + fault.block) % (1 << 64))
+                self.fail(Status(fault.cause), (self._shader + fault.block) % (1 << 64))
                 return
             self.space.memory.write(self.head, _RESULT.pack(Status.DONE, 0, 0))
         except AccessError as error:
@@ -182,15 +197,10 @@ class JobSlot:
 
     def _refused(self, error: AccessError) -> None:
         if error.code == Status.JOB_BUS_FAULT:
-            self._fail(Status.JOB_BUS_FAULT, error.address)
+            self.fail(Status.JOB_BUS_FAULT, error.address)
         else:  # The MMU holds the access back, for the driver to map the page or stop the job.
             self.space.report(error)
             self.stall()
-
-    def _fail(self, status: Status, pointer: int = 0) -> None:
-        with suppress(AccessError):
-            self.space.memory.write(self.head, _RESULT.pack(status, 0, pointer))
-        self._end_chain(status)
 
     def _end_chain(self, status: Status) -> None:
         self.stall()

@@ -67,6 +67,13 @@ class PageWalker:
         except BusError:
             raise AccessError(address, use, Status.JOB_BUS_FAULT) from None
 
+    def mapped_pages(self) -> list[tuple[int, int]]:
+        """The virtual and the physical address of each. Raises `BusError` in a broken table."""
+        if self.mode != AddressMode.AARCH64_4K:
+            return []
+        entries = pt.read_entries(self._ram.read, self.root)
+        return [(address, entry.physical) for address, entry in entries]
+
     def span(self, address: int) -> Span:
         leaf = self.leaf(address)
         if leaf.level == _LAST_LEVEL and leaf.slot is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from gpureplay.device import Device
+from gpureplay.device import Device, PageMemory
 from gpureplay.families.family import (
     Diagnosis,
     Interrupt,
@@ -84,8 +84,8 @@ class Mali:
     def auditor(self) -> MaliAuditor:
         return MaliAuditor()
 
-    def page_table(self, device: Device) -> page_table.MaliPageTable:
-        return page_table.MaliPageTable(device)
+    def page_table(self, memory: PageMemory) -> page_table.MaliPageTable:
+        return page_table.MaliPageTable(memory)
 
     def read_page_table(self, device: Device, written: Mapping[int, int]) -> dict[int, PageEntry]:
         entries: dict[int, PageEntry] = {}
@@ -95,7 +95,7 @@ class Mali:
                 root := (written.get(low + 4, 0) << 32 | written.get(low, 0))
                 & page_table.FRAME_MASK
             ):
-                entries.update(page_table.read_entries(device, root))
+                entries.update(page_table.read_entries(device.read_memory, root))
         return entries
 
     def point_at_page_table(self, space: int, root: int) -> Routine:
@@ -114,6 +114,14 @@ class Mali:
             idle,
             Write(space_register(space, "COMMAND"), MmuCommand.FLUSH_MEM),
             idle,
+        ]
+
+    def flush_caches(self) -> Routine:
+        done = reg.CACHES_CLEANED.mask
+        return [
+            Write(REGISTERS.offset("GPU_IRQ_CLEAR"), done),
+            Write(reg.GPU_COMMAND, GpuCommand.CLEAN_INVALIDATE_CACHES),
+            Poll(REGISTERS.offset("GPU_IRQ_RAWSTAT"), done, done, _FLUSH_NS),
         ]
 
     def reset(self, *, hard: bool) -> Routine:

@@ -1,11 +1,11 @@
 """Four-level page tables in the AArch64 format with 4 KB pages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
 
-from gpureplay.device import PAGE_SIZE, Device, Pages
+from gpureplay.device import PAGE_SIZE, PageMemory, Pages
 from gpureplay.families.family import PageEntry, Permission
 
 LEVELS = 4
@@ -55,16 +55,14 @@ def _permission(flags: int) -> Permission:
 
 
 def read_entries(
-    device: Device, table: int, level: int = 0, base: int = 0
+    read: Callable[[int, int], bytes], table: int, level: int = 0, base: int = 0
 ) -> Iterator[tuple[int, PageEntry]]:
     """Walk a table that a driver built, for the address and the entry of each mapped page."""
     size = 1 << level_shift(level)
-    for index, entry in enumerate(
-        np.frombuffer(device.read_memory(table, PAGE_SIZE), "<u8").tolist()
-    ):
+    for index, entry in enumerate(np.frombuffer(read(table, PAGE_SIZE), "<u8").tolist()):
         address, frame, kind = base + index * size, entry & FRAME_MASK, entry & TYPE_MASK
         if kind == TABLE_OR_PAGE and level < LEVELS - 1:
-            yield from read_entries(device, frame, level + 1, address)
+            yield from read_entries(read, frame, level + 1, address)
         elif level and kind == (TABLE_OR_PAGE if level == LEVELS - 1 else BLOCK):
             access = _permission(entry & ~FRAME_MASK), entry & ATTRIBUTE_MASK
             for offset in range(0, size, PAGE_SIZE):
@@ -74,7 +72,7 @@ def read_entries(
 class MaliPageTable:
     """Builds the tables in device memory, and never trusts what it could read back from there."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: PageMemory) -> None:
         self._device = device
         self._tables: dict[tuple[int, int], int] = {}
 

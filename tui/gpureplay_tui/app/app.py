@@ -225,7 +225,7 @@ class DebuggerApp(App[None]):
 
     def _inject(self, fault: str | None) -> None:
         def arm() -> None:
-            job = self.session.recording.jobs[self.session.inject(text).job]
+            job = self.session.recording.jobs[self.session.inject(text).at]
             ran = self.session.replayer.done or self.session.replayer.position >= job.end
             advice = "That job has run: press r, then c." if ran else "Press c."
             self.notify(f"Armed {text}. {advice}", markup=False, timeout=3)

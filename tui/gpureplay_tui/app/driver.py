@@ -93,7 +93,7 @@ class Driver:
     def _dwell(self, event: Event) -> float:
         """A recovery is often over within one frame, so it is slowed down to be seen."""
         replayer = self._session.replayer
-        if event in (Event.GPU_RESET, Event.MEMORY_RESTORED):
+        if event in (Event.SOFT_RESET, Event.HARD_RESET, Event.REBUILDING):
             return self._pace
         if event is Event.ACTION_DONE and replayer.divergences:
             goal = replayer.divergences[-1].action

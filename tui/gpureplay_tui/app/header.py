@@ -72,7 +72,7 @@ class Timeline(Widget):
         for boundary in map(cell, (recording.setup_start, recording.run_start)):
             cells[boundary] = ("┿", passed) if boundary < here else ("┼", Ink.MUTED)
         for spec in state.armed:
-            cells[cell(recording.jobs[spec.job].start)] = ("!", Ink.WARNING)
+            cells[cell(recording.jobs[spec.job or 0].start)] = ("!", Ink.WARNING)
         cells[here] = ("●", Ink.STRONG)
         for divergence in state.divergences:
             cells[cell(divergence.action)] = ("X", Ink.BAD)

@@ -78,7 +78,7 @@ class MemoryView:
         candidates = np.zeros(pages, np.bool_)
         if live:
             frames = (live.pages[:pages] - RAM_BASE) // PAGE_SIZE
-            candidates = self._session.replayer.gpu.ram.written[frames]
+            candidates = self._session.replayer.gpu.ram.used(frames)
         else:
             for upload in self._uploads.get(mapping.address, ()):
                 for offset, size in self._recording.dumps[upload.dump].extents:

@@ -54,7 +54,7 @@ class Session:
 
     def disarm(self) -> None:
         self._faults.clear()
-        self.replayer.armed.clear()
+        self.replayer.disarm()
 
     def step_cycles(self, cycles: int) -> Iterator[Event]:
         """A register access cannot be split, so this may end a little late."""
@@ -121,9 +121,9 @@ class Session:
         match event:
             case Event.DIVERGED:
                 self._note(Happening.DIVERGENCE, f"diverged at {replayer.divergences[-1].message}")
-            case Event.GPU_RESET:
+            case Event.SOFT_RESET | Event.HARD_RESET:
                 self._note(Happening.RECOVERY, "reset the GPU")
-            case Event.MEMORY_RESTORED:
+            case Event.REBUILDING:
                 text = f"dropped all memory; attempt {replayer.attempt} rebuilds it from action 0"
                 self._note(Happening.RECOVERY, text)
             case Event.FINISHED:

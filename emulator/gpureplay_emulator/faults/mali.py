@@ -1,0 +1,227 @@
+"""Makes the catalogue's faults happen on a Mali GPU."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay.errors import InputError
+from gpureplay.families.mali import page_table
+from gpureplay.families.mali import registers as reg
+from gpureplay.families.mali.codes import AddressMode, JobCommand, Line, Status
+from gpureplay.text import suggest
+from gpureplay_emulator.faults.saboteur import Choices
+from gpureplay_emulator.faults.spec import FaultSpec
+from gpureplay_emulator.mali.address_space import AddressSpace
+from gpureplay_emulator.mali.descriptors import (
+    JOB_SIZE,
+    ComputePayload,
+    DescriptorError,
+    ShaderState,
+)
+from gpureplay_emulator.mali.gpu import FLIPPABLE, MaliGpu
+from gpureplay_emulator.mali.job_slot import JobSlot
+from gpureplay_emulator.memory import BusError
+from gpureplay_emulator.shader.translation import AccessError
+
+_LINES = {line.name.lower(): line for line in Line}
+_BITS = {"pte-corrupt": 64, "irq-spurious": 32, "register-flip": 32}
+_TYPE_BYTE, _TYPE_TOP_BIT = 16, 7
+_QUADWORD = 16
+_LONGEST_SHADER = 1 << 16
+
+
+class MaliSaboteur:
+    def __init__(self, gpu: MaliGpu) -> None:
+        self._gpu = gpu
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(_STRIKES)
+
+    @property
+    def job_running(self) -> bool:
+        return any(slot.active for slot in self._gpu.slots)
+
+    def check(self, spec: FaultSpec) -> None:
+        limits = {
+            "core": self._gpu.model.cores,
+            "bit": _BITS.get(spec.kind, 8),
+            "source": 1 << reg.FAULT_SOURCE.width,
+        }
+        for key, limit in limits.items():
+            if (value := spec.number(key) or 0) >= limit:
+                raise InputError(f"there is no {key} {value}; they go up to {limit - 1}")
+        for key, names in (("line", list(_LINES)), ("register", FLIPPABLE)):
+            if (name := spec.name(key)) is not None and name not in names:
+                raise InputError(f"{spec.kind} has no {key} '{name}'; {suggest(name, names)}")
+
+    def strike(self, spec: FaultSpec) -> str:
+        try:
+            return _STRIKES[spec.kind](self._gpu, Choices(spec))
+        except AccessError as error:
+            return f"nothing, since {error.address:#x} was not mapped"
+        except BusError:
+            return "nothing, since the page table was already broken"
+
+
+def _slot(gpu: MaliGpu) -> JobSlot:
+    """The one that runs a job, or else the one that last did."""
+    return max(gpu.slots, key=lambda slot: (slot.active, slot.cores))
+
+
+def _space(gpu: MaliGpu) -> AddressSpace:
+    spaces = (_slot(gpu).space, *gpu.spaces)
+    return next((s for s in spaces if s.walker.mode != AddressMode.UNMAPPED), spaces[0])
+
+
+def _shader(gpu: MaliGpu) -> int:
+    """The running job's. A job without one has only its descriptor to offer."""
+    read, job = _space(gpu).memory.read, _slot(gpu).head
+    with suppress(AccessError, DescriptorError):
+        return ShaderState.read(read, ComputePayload.read(read, job).state).shader or job
+    return job
+
+
+def _live_word(gpu: MaliGpu, choices: Choices) -> int:
+    """Most mapped memory is blank, and a fault there would prove little."""
+    pages = _space(gpu).walker.mapped_pages()
+    choices.random.shuffle(pages)
+    for address, physical in pages:
+        if len(live := np.flatnonzero(np.frombuffer(gpu.ram.read(physical, PAGE_SIZE), "<u4"))):
+            return address + 4 * int(live[choices.random.randrange(len(live))])
+    return _slot(gpu).head
+
+
+def _flip(gpu: MaliGpu, address: int, bit: int, where: str = "") -> str:
+    physical = _space(gpu).walker.leaf(address).physical(address)
+    gpu.ram.write(physical, bytes([gpu.ram.read(physical, 1)[0] ^ 1 << bit]))
+    return f"bit {bit} of the byte at {address:#x} flipped{where}"
+
+
+def _take_core_offline(gpu: MaliGpu, choices: Choices) -> str:
+    core = choices.number("core", gpu.model.cores, _slot(gpu).cores.bit_length() - 1)
+    gpu.power.shaders.cut(1 << core)
+    gpu.check_power()
+    return f"shader core {core} lost power"
+
+
+def _corrupt_page_entry(gpu: MaliGpu, choices: Choices) -> str:
+    space = _space(gpu)
+    address, bit = choices.spec.number("address"), choices.spec.number("bit")
+    if address is None:
+        address = _live_word(gpu, choices) if choices.seeded else _shader(gpu)
+    if bit is None and choices.seeded and choices.random.random() < 0.5:
+        bit = choices.random.randrange(64)
+    leaf = space.walker.leaf(address)
+    if leaf.slot is None:
+        return "nothing, since the MMU was using no page table"
+    invalid = leaf.entry & ~page_table.TYPE_MASK | page_table.INVALID
+    entry = invalid if bit is None else leaf.entry ^ 1 << bit
+    gpu.ram.write(leaf.slot, entry.to_bytes(8, "little"))
+    space.memory.forget(address, 1)
+    space.fault_source = choices.spec.number("source") or 0
+    change = "became invalid" if bit is None else f"had bit {bit} flipped"
+    return f"the page-table entry for {address:#x} {change}"
+
+
+def _hang_job(gpu: MaliGpu, choices: Choices) -> str:
+    if choices.spec.number("killed"):
+        _slot(gpu).write("COMMAND", JobCommand.HARD_STOP)
+        return "a watchdog killed the job"
+    _slot(gpu).stall()
+    return "the job stopped making progress"
+
+
+def _line(choices: Choices) -> Line:
+    if name := choices.spec.name("line"):
+        return _LINES[name]
+    return choices.random.choice(list(Line)) if choices.seeded else Line.JOB
+
+
+def _lose_interrupt(gpu: MaliGpu, choices: Choices) -> str:
+    line = _line(choices)
+    gpu.lines[line].cut = True
+    return f"the {line.name} interrupt line stopped reaching the CPU"
+
+
+def _raise_interrupt(gpu: MaliGpu, choices: Choices) -> str:
+    line = _line(choices)
+    status = reg.REGISTERS.by_name[f"{line.name}_IRQ_RAWSTAT"]
+    usual = gpu.slots.index(_slot(gpu)) if line is Line.JOB else 0
+    bit = choices.spec.number("bit")
+    if bit is None:
+        bit = choices.random.choice(status.fields).low if choices.seeded else usual
+    gpu.lines[line].signal(1 << bit)
+    return f"bit {bit} of {status.name} rose without a cause"
+
+
+def _jam_flushes(gpu: MaliGpu, _: Choices) -> str:
+    gpu.caches.stuck = True
+    return "flushes stopped finishing"
+
+
+def _jam_reset(gpu: MaliGpu, choices: Choices) -> str:
+    gpu.control.hard_resets_needed = 1 + (choices.spec.number("hard") or 0)
+    for slot in gpu.slots:
+        slot.stall()
+    return "the GPU locked up, beyond a soft reset"
+
+
+def _refuse_access(gpu: MaliGpu, _: Choices) -> str:
+    slot = _slot(gpu)
+    slot.fail(Status.JOB_BUS_FAULT, slot.head)
+    return "the bus answered the job with an error"
+
+
+def _flip_register(gpu: MaliGpu, choices: Choices) -> str:
+    in_use = [name for name in FLIPPABLE if gpu.peek_register(reg.REGISTERS.offset(name))]
+    name = choices.spec.name("register") or choices.random.choice(in_use or FLIPPABLE)
+    bit = choices.number("bit", 32)
+    gpu.flip_register(name, bit)
+    return f"bit {bit} of {name} flipped"
+
+
+def _corrupt_descriptor(gpu: MaliGpu, choices: Choices) -> str:
+    address = choices.spec.number("address")
+    if address is not None:
+        return _flip(gpu, address, choices.number("bit", 8))
+    offset = choices.number("offset", JOB_SIZE, _TYPE_BYTE)
+    where = f", byte {offset} of the job's descriptor"
+    return _flip(gpu, _slot(gpu).head + offset, choices.number("bit", 8, _TYPE_TOP_BIT), where)
+
+
+def _corrupt_shader(gpu: MaliGpu, choices: Choices) -> str:
+    address = choices.spec.number("address")
+    if address is not None:
+        return _flip(gpu, address, choices.number("bit", 8))
+    start, size = _shader(gpu), _QUADWORD
+    with suppress(AccessError):  # Padding follows the code, and no quadword's tag is zero.
+        while size < _LONGEST_SHADER and _space(gpu).memory.read(start + size, 1) != b"\0":
+            size += _QUADWORD
+    offset = choices.random.randrange(size)
+    return _flip(gpu, start + offset, choices.number("bit", 8), f", byte {offset} of the shader")
+
+
+def _flip_memory(gpu: MaliGpu, choices: Choices) -> str:
+    address = choices.spec.number("address")
+    if address is None:
+        address = _live_word(gpu, choices) + choices.random.randrange(4)
+    return _flip(gpu, address, choices.number("bit", 8))
+
+
+_STRIKES: dict[str, Callable[[MaliGpu, Choices], str]] = {
+    "core-offline": _take_core_offline,
+    "pte-corrupt": _corrupt_page_entry,
+    "job-hang": _hang_job,
+    "irq-lost": _lose_interrupt,
+    "irq-spurious": _raise_interrupt,
+    "flush-stuck": _jam_flushes,
+    "reset-stuck": _jam_reset,
+    "bus-fault": _refuse_access,
+    "register-flip": _flip_register,
+    "descriptor-corrupt": _corrupt_descriptor,
+    "shader-corrupt": _corrupt_shader,
+    "memory-flip": _flip_memory,
+}

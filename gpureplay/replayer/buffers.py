@@ -1,0 +1,69 @@
+"""The caller's data, from which memory can be rebuilt, and the state that runs hand on."""
+
+from collections.abc import Container, Mapping
+from zlib import crc32
+
+from gpureplay.families.family import Diagnosis
+from gpureplay.recording.actions import CopyIn
+from gpureplay.recording.model import Recording, Role
+from gpureplay.replayer.arrays import Bound, Inputs, bind
+from gpureplay.replayer.events import MismatchError
+from gpureplay.replayer.memory import GpuMemory
+from gpureplay.text import abridge
+
+
+def describe_missing(recording: Recording, supplied: Container[str]) -> str | None:
+    missing = [
+        buffer.name
+        for buffer in sorted(recording.buffers, key=lambda buffer: buffer.role is not Role.INPUT)
+        if buffer.role is not Role.OUTPUT and buffer.default is None and buffer.name not in supplied
+    ]
+    return f"not supplied, so all zeros: {abridge(missing, 4)}" if missing else None
+
+
+class CallerBuffers:
+    """State changes only in `commit`, so a run happens to it exactly once or not at all."""
+
+    def __init__(self, recording: Recording, weights: Inputs) -> None:
+        self._recording = recording
+        self._kept = bind(recording, weights)
+        self._read_by_setup = {
+            recording.buffers[action.buffer].name
+            for action in recording.actions[: recording.run_start]
+            if isinstance(action, CopyIn)
+        }
+        self._state_sums: dict[str, int] = {}
+        self.supplied = Bound()
+        """What this run copies in."""
+
+    def supply(self, inputs: Inputs) -> bool:
+        """Take a run's arrays. Return whether the setup phase reads any of them."""
+        given = bind(self._recording, inputs)
+        for name, data in given.items():
+            if self._recording.buffer(name).role is not Role.INPUT:
+                self._kept[name] = data
+        self.supplied = Bound(self._kept | given)
+        return not self._read_by_setup.isdisjoint(given)
+
+    def commit(self, copied_out: Mapping[str, bytes], memory: GpuMemory) -> None:
+        for name, data in copied_out.items():
+            buffer = self._recording.buffer(name)
+            if buffer.role is Role.STATE:
+                self._kept[name] = memoryview(data)
+                self._state_sums[name] = crc32(memory.read(buffer.address, buffer.size))
+
+    def check_state(self, memory: GpuMemory) -> None:
+        """Once, as a run begins: is the state in GPU memory as the last run left it?"""
+        while self._state_sums:
+            name, expected = self._state_sums.popitem()
+            buffer = self._recording.buffer(name)
+            if (actual := crc32(memory.read(buffer.address, buffer.size))) != expected:
+                raise MismatchError(
+                    f"checksum of '{name}'",
+                    f"{expected:#010x}",
+                    f"{actual:#010x}",
+                    diagnosis=Diagnosis("the state changed between runs", buffer.address, ()),
+                )
+
+    def forget_state_on_gpu(self) -> None:
+        self._state_sums.clear()
