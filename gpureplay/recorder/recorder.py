@@ -180,9 +180,10 @@ class _Recorder:
                 "GPU's work, so move what the CPU does to it into a kernel or out of the workload"
             )
         if len(places) > 1 and len(self._trials) >= MAX_TRIALS:
+            advice = "drop the outputs that equal it" if role is Role.OUTPUT else "upload it once"
             raise RecordingError(
                 f"{role} '{name}' matches {len(places)} places in GPU memory on each of "
-                f"{len(self._trials)} inputs; keep a single copy of it"
+                f"{len(self._trials)} inputs, so its own cannot be told; {advice}"
             )
         return places
 

@@ -28,6 +28,7 @@ def read(path, shape, argument="x={}"):
         "0.5\t1\t\N{MINUS SIGN}2\n3\t4\t1000.25\n".encode("utf-16"),
         b" .5   +1  -2\n3  4  1000.25",
         b"0.5,1,-2,3,4,1000.25",
+        b"```csv\n0.5,1,-2\n3,4,1000.25\n```\n",
         b"0.5\n1\n-2\n3\n4\n1000.25\n",
     ],
 )
@@ -41,6 +42,7 @@ def test_a_table_reads_the_same_in_any_spelling(tmp_path, data):
     [
         ("a,b\n", "holds no numbers"),
         ("1,2,3\n4,x,6", "line 2: expected a number, but found 'x'"),
+        ("1,2,3\n4,5,6\nthe end", "line 3: expected a number, but found 'the end'"),
         ("1,,3\n4,5,6", "line 1: .* an empty cell"),
         ("1,2,3\n4,5", "line 2: 2 values, but the first row has 3"),
         ("1,2\n3,4\n5,6", "3 rows of 2 values, but 'x' expects 2x3"),
@@ -51,6 +53,13 @@ def test_a_wrong_table_is_named(tmp_path, text, cause):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read(tmp_path / "t.csv", (2, 3))
+
+
+def test_a_vector_takes_rows_of_any_length(tmp_path):
+    (tmp_path / "t.csv").write_text("1,2,3\n4,5,6")
+    assert read(tmp_path / "t.csv", (1, 6)).tolist() == [[1, 2, 3, 4, 5, 6]]
+    with pytest.raises(InputError, match=r"2 rows of 3 values, but 'x' expects 7 values$"):
+        read(tmp_path / "t.csv", (7,))
 
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
@@ -94,7 +103,21 @@ def test_a_pickle_is_never_loaded(tmp_path):
         ([1.5, 2], "1.5 2"),
         ([0.1] * 10, "all 0.1"),
         ([0.2, 0.7, 0.1] + [0] * 7, "top classes 1 (70.0%), 0 (20.0%), 2 (10.0%)"),
-        ([np.nan, *range(9)], "min 0, mean 4, max 8 at 9, 1 not finite"),
+        ([[0.25, 0.125, 0.625]], "top classes 2 (62.5%), 0 (25.0%), 1 (12.5%)"),
+        (np.eye(4)[[2, 0, 3]], "top class of each row: 2 0 3"),
+        ([0, 1, 0], "0 1 0"),
+        ([1234567, 2], "1234567 2"),
+        (2.5, "2.5"),
+        ([np.nan] * 9, "9 not finite"),
+        (
+            [np.nan, *range(9)],
+            "min 0, mean 4, max 8 at 9, 1 not finite; values nan 0 1 2 3 4 5 6 ...",
+        ),
+        (
+            [[np.nan, -9, 5, 7, 6, 0, 0, 0, 0, 0]],
+            "largest at 3 (7), 4 (6), 2 (5); min -9, mean 1, max 7, 1 not finite",
+        ),
+        (np.arange(12.0).reshape(3, 4), "min 0, mean 5.5, max 11"),
     ],
 )
 def test_a_summary(values, text):

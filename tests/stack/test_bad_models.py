@@ -3,12 +3,12 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from gpureplay import GpuReplayError, InputError, RecordingError
 from gpureplay_emulator import EmulatedReplayer
 from gpureplay_emulator.harness import record
-from gpureplay_emulator.harness.record import record_model
+from gpureplay_emulator.harness.record import record_layers, record_model
 from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
 from support.stack_models import (
     make_model,
@@ -90,6 +90,9 @@ def test_files_that_are_no_models(tmp_path):
         path.write_bytes(content)
         with pytest.raises(RecordingError, match="not an ONNX model"):
             record_model(path)
+    path.write_bytes(small_cnn().SerializeToString().replace(b"stem", b"st\xffm"))
+    with pytest.raises(RecordingError, match="not valid UTF-8"):
+        record_model(path)
     with pytest.raises(RecordingError, match="opset 7"):
         record_model(save_model(make_model([], {}, opset=7), tmp_path))
 
@@ -104,6 +107,37 @@ def test_weights_in_an_external_file(tmp_path):
         damage()
         with pytest.raises(RecordingError, match="weight 'w': cannot read it"):
             record_model(path)
+
+
+def test_a_constant_node_in_an_external_file(tmp_path):
+    constant = node("Constant", [], ["w"], value=numpy_helper.from_array(noise(9)))
+    model = make_model([constant, node("Add", ["x", "w"], ["y"])], {"x": (9,)})
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    result = EmulatedReplayer(record_model(path)).run({"x": np.zeros(9)})
+    np.testing.assert_array_equal(result["y"], noise(9))
+
+
+def test_the_models_own_functions_are_expanded(tmp_path):
+    model = make_model([node("Twice", ["x"], ["y"], domain="own")], {"x": (2,)})
+    body = [node("Add", ["a", "a"], ["b"])]
+    model.functions.append(
+        helper.make_function("own", "Twice", ["a"], ["b"], body, model.opset_import)
+    )
+    model.opset_import.append(helper.make_opsetid("own", 1))
+    recording = record_model(save_model(model, tmp_path))
+    assert EmulatedReplayer(recording).run({"x": [1, 2]})["y"].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("how", "size", "message"),
+    [(record_model, 3 << 26, r"2\.2 GB .* --per-layer"), (record_layers, 3 << 27, "'model: a'")],
+)
+def test_too_much_memory_is_refused_before_any_work(tmp_path, monkeypatch, how, size, message):
+    monkeypatch.setattr(record, "create_device", None)
+    model = make_model([node("Exp", ["x"], ["e"], "a"), node("Exp", ["e"], ["y"])], {"x": (size,)})
+    with pytest.raises(RecordingError, match=message):
+        how(save_model(model, tmp_path))
 
 
 def test_without_onnx_the_error_names_the_extra(monkeypatch):

@@ -10,21 +10,40 @@ _TOP = 3
 
 def summarise(array: Array) -> str:
     values = array.ravel().astype(np.float64)
+    is_vector = values.size in array.shape
+    if is_vector and values.size >= _TOP and _are_probabilities(array.ravel()):
+        return "top classes " + ", ".join(f"{n} ({values[n]:.1%})" for n in _largest(values))
     if values.size <= _LISTED:
-        return " ".join(f"{value:.6g}" for value in values)
+        return _list(array.ravel())
     finite = values[np.isfinite(values)]
     flaws = f", {values.size - finite.size:,} not finite" if finite.size < values.size else ""
     if not finite.size:
         return flaws.removeprefix(", ")
     if finite.min() == finite.max():
         return f"all {finite[0]:.4g}{flaws}"
-    if values.size == max(array.shape) and _are_scores(finite):
-        top = np.argsort(-np.nan_to_num(values, nan=-np.inf), kind="stable")[:_TOP]
-        return "top classes " + ", ".join(f"{n} ({values[n]:.1%})" for n in top) + flaws
+    if array.ndim == 2 and _are_probabilities(array):
+        return f"top class of each row: {_list(array.argmax(axis=1))}"
     spread = f"min {finite.min():.4g}, mean {finite.mean():.4g}, max {finite.max():.4g}"
-    place = f" at {np.nanargmax(values)}" if values.size == max(array.shape) else ""
-    return spread + place + flaws
+    if array.ndim == 1:
+        return f"{spread} at {np.nanargmax(values)}{flaws}; values {_list(array)}"
+    if is_vector:  # One row of a batch, as a classifier without a softmax gives.
+        top = ", ".join(f"{n} ({values[n]:.4g})" for n in _largest(values))
+        return f"largest at {top}; {spread}{flaws}"
+    return spread + flaws
 
 
-def _are_scores(values: Array) -> bool:
-    return bool(values.min() >= 0 and abs(values.sum() - 1) < 1e-3)
+def _list(values: Array) -> str:
+    style = ".6g" if values.dtype.kind == "f" else "d"
+    first = " ".join(format(value, style) for value in values[:_LISTED].tolist())
+    return f"{first} ..." if values.size > _LISTED else first
+
+
+def _largest(values: Array) -> Array:
+    return np.argsort(-values, kind="stable")[:_TOP]  # NaNs sort last.
+
+
+def _are_probabilities(rows: Array) -> bool:
+    """And not all equal, so that some class is on top."""
+    if rows.dtype.kind != "f" or not 0 <= rows.min() < rows.max():
+        return False
+    return bool(np.all(abs(rows.sum(axis=-1, dtype=np.float64) - 1) < 1e-3))

@@ -13,16 +13,18 @@ import numpy as np
 from attrs import evolve
 from numpy.typing import ArrayLike
 
-from gpureplay.errors import GpuReplayError
+from gpureplay.errors import GpuReplayError, RecordingError
 from gpureplay.families import DEFAULT_CHIP, Chip, find_chip
 from gpureplay.files import PathLike
 from gpureplay.recorder.recorder import Arrays, Step, record
 from gpureplay.recorder.tap import Tap
 from gpureplay.recording.model import Recording
+from gpureplay.replayer.verifier import MAX_MEMORY
+from gpureplay.text import format_size
 from gpureplay_emulator.devices import create_device
 from gpureplay_emulator.stack.context import Context
 from gpureplay_emulator.stack.onnx_runtime.graph import Graph
-from gpureplay_emulator.stack.onnx_runtime.session import Session
+from gpureplay_emulator.stack.onnx_runtime.session import Session, memory_needed
 
 __all__ = ["record_function", "record_layers", "record_model"]
 
@@ -63,7 +65,9 @@ def record_model(
 ) -> Recording:
     """Record an ONNX file. `shapes` fixes the dynamic dimensions of its inputs, by name."""
     chip = find_chip(gpu)
-    return _record_graph(_load(model, shapes, progress), chip, progress)
+    graph = _load(model, shapes, progress)
+    _check_memory(graph, "record it with --per-layer, or give it a smaller --shape")
+    return _record_graph(graph, chip, progress)
 
 
 def record_layers(
@@ -76,6 +80,8 @@ def record_layers(
     """Record each layer by itself. Its inputs are named like the model's, or earlier outputs."""
     chip = find_chip(gpu)
     layers = _load(model, shapes, progress).split()
+    for layer in layers:
+        _check_memory(layer, "give it a smaller --shape")
     recordings = []
     for number, layer in enumerate(layers, 1):
         if progress is not None:
@@ -92,6 +98,14 @@ def _load(model: PathLike, shapes: Shapes | None, progress: Progress | None) -> 
     if progress is not None:
         progress(f"reading {Path(model).name}")
     return load_graph(Path(model), shapes or {})
+
+
+def _check_memory(graph: Graph, advice: str) -> None:
+    if (needed := memory_needed(graph)) > MAX_MEMORY:
+        raise RecordingError(
+            f"'{graph.name}' needs {format_size(needed)} of GPU memory, and a recording may map "
+            f"{format_size(MAX_MEMORY)}; {advice}"
+        )
 
 
 def _record_graph(graph: Graph, chip: Chip, progress: Progress | None) -> Recording:

@@ -1,13 +1,17 @@
 """`gpureplay record`."""
 
+import glob
+import os
 import re
+import shlex
 from pathlib import Path
 
 import click
 
-from gpureplay import InputError
+from gpureplay import InputError, Recording
 from gpureplay.families import DEFAULT_CHIP
-from gpureplay_tui.cli.common import check_writable, gpu_option, progress
+from gpureplay.text import abridge
+from gpureplay_tui.cli.common import check_writable, gpu_option, progress, say, warn
 from gpureplay_tui.cli.importing import save
 
 
@@ -26,30 +30,45 @@ from gpureplay_tui.cli.importing import save
 def record(
     model: str, output: Path, gpu: str | None, shapes: tuple[str, ...], per_layer: bool
 ) -> None:
-    """Run an ONNX model on a full GPU stack, and record what that does."""
+    """Run an ONNX model on a full GPU stack, and record what that does.
+
+    The model needs float32 inputs of fixed shapes, and opset 9 or newer.
+    """
     from gpureplay_emulator.harness.record import record_layers, record_model
 
     check_writable(output)
-    gpu, fixed = gpu or DEFAULT_CHIP, dict(map(_parse_shape, shapes))
-    with progress() as line:
-        if per_layer:
+    if os.path.realpath(output) == os.path.realpath(model):
+        raise InputError(f"{output} is the model itself; choose another name, ending in .grp")
+    gpu, fixed = gpu or DEFAULT_CHIP, _parse_shapes(shapes)
+    if per_layer:
+        with progress() as line:
             layers = record_layers(model, gpu=gpu, shapes=fixed, progress=line.show)
-            files = dict(zip(_layer_paths(output, len(layers)), layers, strict=True))
-        else:
-            files = {output: record_model(model, gpu=gpu, shapes=fixed, progress=line.show)}
-    for path, recording in files.items():
+        _save_layers(layers, output)
+    else:
+        with progress() as line:
+            recording = record_model(model, gpu=gpu, shapes=fixed, progress=line.show)
+        save(recording, output)
+
+
+def _save_layers(layers: list[Recording], output: Path) -> None:
+    digits = max(3, len(str(len(layers) - 1)))
+    paths = [output.with_name(f"{output.stem}-{n:0{digits}}.grp") for n in range(len(layers))]
+    for recording, path in zip(layers, paths, strict=True):
         save(recording, path)
+    matches = output.parent.glob(f"{glob.escape(output.stem)}-*.grp")
+    pattern = f"{shlex.quote(str(output.with_name(output.stem)))}-*.grp"
+    if others := sorted({path.name for path in matches} - {path.name for path in paths}):
+        warn(f"note: {pattern} also matches {abridge(others, 3)}, which this model did not make")
+    else:
+        say(f"to run them in turn: gpureplay replay {pattern}")
 
 
-def _layer_paths(output: Path, layers: int) -> list[Path]:
-    digits = max(3, len(str(layers - 1)))
-    paths = [output.with_name(f"{output.stem}-{n:0{digits}}.grp") for n in range(layers + 1)]
-    if paths[-1].exists():
-        raise InputError(
-            f"{paths[-1]} is left from a longer model, and {output.stem}-*.grp would pick it up; "
-            "remove the old layers, or choose another name"
-        )
-    return paths[:-1]
+def _parse_shapes(texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {}
+    for name, shape in map(_parse_shape, texts):
+        if shapes.setdefault(name, shape) != shape:
+            raise InputError(f"--shape gives '{name}' two shapes; keep one")
+    return shapes
 
 
 def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 from gpureplay import Buffer, InputError
 from gpureplay.files import read_text
 from gpureplay.replayer.arrays import Array
-from gpureplay.text import format_shape
+from gpureplay.text import count, format_shape
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -21,9 +21,10 @@ def read_table(path: Path, buffer: Buffer | None) -> Array:
     lines = [
         (number, line.strip())
         for number, line in enumerate(read_text(path).replace("\N{MINUS SIGN}", "-").split("\n"), 1)
-        if line.strip(" \t,;|\x1a") and not line.lstrip().startswith("#")
+        if line.strip(" \t,;|\x1a") and not line.lstrip().startswith(("#", "```"))
     ]
-    delimiter = next((d for d in ";\t|," if lines and d in lines[-1][1]), None)
+    last = next((line for _, line in reversed(lines) if re.search(r"\d", line)), "")
+    delimiter = next((d for d in ";\t|," if d in last), None)
     cells = [(number, _split(line, delimiter)) for number, line in lines]
     while cells and not any(_NUMBER.fullmatch(cell.replace(",", ".")) for cell in cells[0][1]):
         del cells[0]
@@ -66,12 +67,14 @@ def _number(cell: str, place: str) -> float:
 
 
 def _fit(path: Path, table: Array, buffer: Buffer) -> Array:
-    """The rows must split the tensor between two of its dimensions, or be one row or column."""
-    shape = buffer.tensor_shape
+    """The rows must split the tensor between two of its dimensions, unless either is a vector."""
+    shape, size = buffer.tensor_shape, math.prod(buffer.tensor_shape)
     widths = {math.prod(shape[axis:]) for axis in range(len(shape) + 1)}
-    if table.size != math.prod(shape) or table.shape[1] not in widths:
+    if table.size != size or not (size in shape or table.shape[1] in widths):
+        values = count(size, "value")
+        expected = values if len(shape) < 2 else f"{format_shape(shape)} ({values})"
         raise InputError(
-            f"{path} has {table.shape[0]} rows of {table.shape[1]} values, but '{buffer.name}' "
-            f"expects {format_shape(shape)} ({math.prod(shape):,} values)"
+            f"{path} has {count(len(table), 'row')} of {count(table.shape[1], 'value')}, "
+            f"but '{buffer.name}' expects {expected}"
         )
     return table.reshape(shape)

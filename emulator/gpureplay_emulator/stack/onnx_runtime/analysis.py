@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from gpureplay.errors import InputError
 from gpureplay.replayer.arrays import Array
@@ -32,8 +34,9 @@ def type_name(element: int) -> str:
 
 
 class Analysis:
-    def __init__(self, model: onnx.ModelProto, opset: int) -> None:
+    def __init__(self, model: onnx.ModelProto, opset: int, folder: Path) -> None:
         self._model = model
+        self._folder = folder
         self._opset = opset
         self._checker = onnx.checker.C.CheckerContext()
         self._checker.ir_version = model.ir_version
@@ -48,6 +51,13 @@ class Analysis:
     def refuse(self, subject: str, reason: str, outputs: Iterable[str]) -> None:
         self.problems.append(f"{subject}: {reason}")
         self.unknown.update(outputs)
+
+    def add_weights(self) -> None:
+        for tensor in self._model.graph.initializer:
+            try:
+                self.values[tensor.name] = self._read(tensor)
+            except ValueError as error:
+                self.refuse(f"weight '{tensor.name}'", str(error), [tensor.name])
 
     def add_nodes(self, outputs: Iterable[str]) -> None:
         """Only those that the outputs depend on count."""
@@ -86,6 +96,9 @@ class Analysis:
         if not folds and operator not in SUPPORTED:
             raise ValueError("the operator is not supported")
         proto.domain = ""
+        for attribute in proto.attribute:
+            if attribute.t.data_location == onnx.TensorProto.EXTERNAL:
+                attribute.t.CopyFrom(numpy_helper.from_array(self._read(attribute.t)))
         onnx.checker.check_node(proto, self._checker)
         if not self.unknown.isdisjoint(inputs):
             self.unknown.update(proto.output)
@@ -95,6 +108,12 @@ class Analysis:
         else:
             attributes = {attribute.name: _plain(attribute) for attribute in proto.attribute}
             self._lower(Node(name, operator, self._opset, tuple(proto.input), outputs, attributes))
+
+    def _read(self, tensor: onnx.TensorProto) -> Array:
+        try:
+            return numpy_helper.to_array(tensor, str(self._folder))
+        except Exception as error:  # onnx has no one class for missing and malformed data.
+            raise ValueError(f"cannot read it: {first_line(error)}") from error
 
     def _is_constant(self, name: str) -> bool:
         """Or would be one, if every shape were known."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import onnx
-from onnx import numpy_helper
+from onnx import inliner
 
 from gpureplay.errors import InputError, RecordingError
 from gpureplay.files import read_bytes
@@ -26,14 +26,8 @@ def load_graph(path: Path, shapes: Mapping[str, Shape]) -> Graph:
     for name in shapes.keys() - set(names):
         raise InputError(f"the model has no input '{name}'; {suggest(name, names)}")
 
-    analysis = Analysis(model, _opset(path, model))
-    for tensor in graph.initializer:
-        try:
-            analysis.values[tensor.name] = numpy_helper.to_array(tensor, str(path.parent))
-        except Exception as error:  # onnx has no one class for missing and malformed data.
-            analysis.refuse(
-                f"weight '{tensor.name}'", f"cannot read it: {first_line(error)}", [tensor.name]
-            )
+    analysis = Analysis(model, _opset(path, model), path.parent)
+    analysis.add_weights()
     for value in inputs:
         if problem := _input_problem(value, shapes.get(value.name)):
             analysis.refuse(f"input '{value.name}'", problem, [value.name])
@@ -60,7 +54,22 @@ def _read(path: Path) -> onnx.ModelProto:
         raise RecordingError(f"{path} is not an ONNX model, or it is truncated") from error
     if not model.graph.output:
         raise RecordingError(f"{path} is not an ONNX model with outputs")
-    return model
+    if not all(isinstance(name, str) for name in _names(model.graph)):
+        raise RecordingError(f"{path} is damaged: a name in it is not valid UTF-8")
+    try:
+        return inliner.inline_local_functions(model) if model.functions else model
+    except Exception as error:  # The inliner is C++, and its errors have no one class.
+        raise RecordingError(
+            f"cannot expand the functions of {path}: {first_line(error)}"
+        ) from error
+
+
+def _names(graph: onnx.GraphProto) -> Iterator[str | bytes]:
+    """Protobuf hands over as bytes those that it cannot decode."""
+    for values in (graph.input, graph.output, graph.initializer):
+        yield from (value.name for value in values)
+    for node in graph.node:
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
 
 
 def _opset(path: Path, model: onnx.ModelProto) -> int:

@@ -14,19 +14,24 @@ from gpureplay_emulator.stack.onnx_runtime import (  # noqa: F401
 )
 from gpureplay_emulator.stack.onnx_runtime.call import OPERATORS, Call, Value
 from gpureplay_emulator.stack.onnx_runtime.graph import Node
-from gpureplay_emulator.stack.tensor import Shape, Tensor
+from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Shape, Tensor
 
 SUPPORTED = frozenset(OPERATORS)
 
 
 class DryRun:
-    """A `Launcher` without a GPU."""
+    """A `Launcher` without a GPU, which counts the bytes that it is asked for."""
+
+    def __init__(self) -> None:
+        self.allocated = 0
 
     def empty(self, shape: Shape) -> Tensor:
-        return Tensor(0, shape)
+        tensor = Tensor(0, shape)
+        self.allocated += tensor.size * ELEMENT_SIZE
+        return tensor
 
     def tensor(self, array: ArrayLike, *, writable: bool = True) -> Tensor:
-        return Tensor(0, np.shape(array))
+        return self.empty(np.shape(array))
 
     def launch(self, *arguments: object, **constants: object) -> None:
         pass

@@ -8,8 +8,18 @@ from gpureplay.replayer.arrays import Array
 from gpureplay_emulator.stack.context import Commands, Context
 from gpureplay_emulator.stack.onnx_runtime.call import Value
 from gpureplay_emulator.stack.onnx_runtime.graph import Graph
-from gpureplay_emulator.stack.onnx_runtime.operators import lower
+from gpureplay_emulator.stack.onnx_runtime.operators import DryRun, lower
 from gpureplay_emulator.stack.tensor import Tensor
+
+
+def memory_needed(graph: Graph) -> int:
+    """The bytes of a session's tensors. Each has memory of its own, for the debugger to show."""
+    gpu = DryRun()
+    inputs = {name: gpu.empty(graph.shapes[name]) for name in graph.inputs}
+    values: dict[str, Value] = {**graph.constants, **inputs}
+    for node in graph.nodes:
+        values.update(lower(gpu, node, values))
+    return gpu.allocated
 
 
 class Session:
