@@ -60,7 +60,8 @@ def finish():
 
 class CountingDevice:
     def __init__(self):
-        self._device = create_device()
+        # Left to choose, the emulator would compile shaders in the middle of a measurement.
+        self._device = create_device(executor="compiler")
         self.accesses = 0
 
     def __getattr__(self, name):

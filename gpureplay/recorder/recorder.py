@@ -13,14 +13,14 @@ from gpureplay.errors import InputError, RecordingError
 from gpureplay.families import Chip
 from gpureplay.recorder.assembly import Found, assemble
 from gpureplay.recorder.comparison import first_different_job, slowest_of
-from gpureplay.recorder.search import Place, find, opposite_of, probe_like
+from gpureplay.recorder.search import Place, extreme_of, find, opposite_of, probe_like
 from gpureplay.recorder.tap import Capture, Tap
 from gpureplay.recording.model import DTYPES, Recording, Role
 from gpureplay.replayer.arrays import Array
 from gpureplay.replayer.events import DivergedError
 from gpureplay.replayer.replayer import Replayer
 
-MAX_TRIALS = 8
+MAX_TRIALS = 10
 
 Arrays: TypeAlias = Mapping[str, Array]
 Step: TypeAlias = Callable[[Arrays], Mapping[str, ArrayLike]]
@@ -48,7 +48,10 @@ def record(
     keep_examples: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Recording:
-    """`inputs` are examples. With `keep_examples` they are tried too, and become the defaults."""
+    """`inputs` are examples, or without `keep_examples` only shapes and types.
+
+    Examples become the defaults, and are tried too, along with extreme values.
+    """
     examples = {Role.INPUT: _examples(inputs), Role.STATE: _examples(state or {})}
     recorder = _Recorder(workload, chip, new_device, examples, keep_examples, progress)
     return recorder.record()
@@ -68,10 +71,6 @@ def _checked(arrays: Arrays) -> Arrays:
             what = f"holds {array.dtype} values" if array.size else "is empty"
             raise InputError(f"'{name}' {what}, so it cannot be a buffer of a recording")
     return arrays
-
-
-def _each(given: dict[Role, Arrays], make: Callable[[Array], Array]) -> dict[Role, Arrays]:
-    return {role: {name: make(a) for name, a in arrays.items()} for role, arrays in given.items()}
 
 
 def _results(step: Step, inputs: Arrays) -> Arrays:
@@ -109,7 +108,9 @@ class _Recorder:
         self._try(first)
         if self._keep_examples:
             self._try(self._examples)
-        step = self._try(_each(first, opposite_of))
+            for sign in (1, -1):
+                self._try(self._derived(first, partial(extreme_of, sign=sign)))
+        step = self._try(self._derived(first, opposite_of))
         while (found := self._locate()) is None:
             # Two results that agree on small values may part on larger ones.
             step = self._try(self._probes(scale=4.0 ** len(self._trials)))
@@ -125,15 +126,31 @@ class _Recorder:
         return recording
 
     def _probes(self, scale: float = 1.0) -> dict[Role, Arrays]:
-        return _each(self._examples, partial(probe_like, random=self._random, scale=scale))
+        return {
+            role: {name: probe_like(a, self._random, scale) for name, a in examples.items()}
+            for role, examples in self._examples.items()
+        }
+
+    def _derived(
+        self, probes: dict[Role, Arrays], make: Callable[[Array, Array], Array]
+    ) -> dict[Role, Arrays]:
+        return {
+            role: {name: make(probes[role][name], example) for name, example in examples.items()}
+            for role, examples in self._examples.items()
+        }
 
     def _try(self, given: dict[Role, Arrays]) -> Step:
         """Every trial starts from power-on, so that equal work gives equal addresses."""
         self._announce(f"recording on input {len(self._trials) + 1}")
         tap = Tap(self._new_device(), self._chip.family, self._announce_job)
-        step = self._workload(tap, {n: array.copy() for n, array in given[Role.STATE].items()})
-        setup = tap.take()
-        outputs = _results(step, given[Role.INPUT])
+        try:
+            step = self._workload(tap, {n: a.copy() for n, a in given[Role.STATE].items()})
+            setup = tap.take()
+            outputs = _results(step, given[Role.INPUT])
+        except Exception as error:
+            if given is not self._examples:
+                error.add_note("The recorder was running the workload on data that it made up.")
+            raise
         arrays = given | {Role.OUTPUT: outputs}
         self._trials.append(_Trial(setup, tap.take(), arrays, tap.job_names.copy()))
         self._compare(None)

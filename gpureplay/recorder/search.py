@@ -10,6 +10,7 @@ from gpureplay.recorder.tap import Capture
 from gpureplay.replayer.arrays import Array
 
 _MOST_MATCHES = 4096
+_FAR = 1000
 
 
 class Place(NamedTuple):
@@ -18,20 +19,31 @@ class Place(NamedTuple):
 
 
 def probe_like(example: Array, random: np.random.Generator, scale: float) -> Array:
-    """High-entropy data. Integers may be indices, so they stay between 0 and the example's."""
+    """High-entropy data."""
     if example.dtype.kind == "f":
         return np.asarray(random.normal(0, scale, example.shape), example.dtype)
-    values = random.integers(
-        example.min(initial=0), example.max(initial=0), example.shape, endpoint=True
-    )
+    values = random.integers(*_bounds(example), example.shape, endpoint=True)
     return np.asarray(values, example.dtype)
 
 
-def opposite_of(probe: Array) -> Array:
+def opposite_of(probe: Array, example: Array) -> Array:
     """Data on the other side of most tests that a workload could branch on: sign, order, size."""
     if probe.dtype.kind == "f":
         return np.asarray(probe * -3)
-    return np.asarray(probe.max(initial=0) - probe + probe.min(initial=0))
+    return np.asarray(sum(_bounds(example)) - probe.astype(np.int64), probe.dtype)
+
+
+def extreme_of(probe: Array, example: Array, sign: int) -> Array:
+    """Data far out on one side, to cross the thresholds that data around zero stays within."""
+    if probe.dtype.kind == "f":
+        return np.asarray((abs(probe) + 1) * sign * _FAR, probe.dtype)
+    return np.full_like(probe, _bounds(example)[sign > 0])
+
+
+def _bounds(example: Array) -> tuple[int, int]:
+    """Integers may be indices, so they stay between 0 and the example's. But they must vary."""
+    low, high = int(example.min(initial=0)), int(example.max(initial=0))
+    return low, max(high, low + 1)
 
 
 def find(sightings: Sequence[tuple[Capture, Array]], *, written: bool) -> list[Place]:

@@ -85,14 +85,14 @@ def test_the_search_repeats_until_two_outputs_can_be_told_apart():
 
     def step(gpu, x):
         x = gpu.tensor(x)
-        return {"y": on_gpu(gpu, above, x, 20.0), "z": on_gpu(gpu, above, x, 1e30)}
+        return {"y": on_gpu(gpu, above, x, 5000.0), "z": on_gpu(gpu, above, x, 1e30)}
 
     stages = []
     recording = record_function(
         lambda gpu: lambda x: step(gpu, x), {"x": [0.1]}, progress=stages.append
     )
-    assert "recording on input 4" in stages
-    assert dict(EmulatedReplayer(recording).run({"x": [50]})) == {"y": 1, "z": 0}
+    assert "recording on input 6" in stages
+    assert dict(EmulatedReplayer(recording).run({"x": [6000]})) == {"y": 1, "z": 0}
 
 
 def test_a_result_read_between_jobs_is_copied_before_it_is_overwritten():
@@ -125,6 +125,36 @@ def test_setup_jobs_run_once_and_state_lasts():
     assert [replayer.run({"x": np.ones(8)})["y"][0] for _ in range(3)] == [11, 12, 13]
 
 
+def test_integers_whose_examples_are_zero_are_found():
+    def build(gpu, total):
+        total = gpu.tensor(total)
+
+        def step(x):
+            gpu.launch(accumulate, 1, gpu.tensor(x), total)
+            return {"y": gpu.read(total)}
+
+        return step
+
+    replayer = EmulatedReplayer(record_function(build, {"x": [0]}, state={"total": [0]}))
+    assert [replayer.run({"x": [7]})["y"][0] for _ in range(2)] == [7, 14]
+
+
+def test_the_cpu_chooses_between_recordings():
+    gate, if_low = record(doubled), record(lambda gpu, x: {"y": on_gpu(gpu, negate, x)})
+    for x, expected in ((X, -2 * X), (10 * X, 40 * X)):
+        y = replay(gate, x)
+        np.testing.assert_array_equal(replay(gate if y.max() > 10 else if_low, y), expected)
+
+
+def test_a_failure_on_made_up_data_says_so():
+    def picky(gpu, x):
+        assert x.min() > 0
+        return doubled(gpu, x)
+
+    with pytest.raises(AssertionError, match="data that it made up"):
+        record(picky)
+
+
 def picks_a_kernel(gpu, x):
     first = on_gpu(gpu, negate, x)
     return {"y": on_gpu(gpu, scale, x, 2.0) if first.sum() > 0 else on_gpu(gpu, negate, x)}
@@ -142,11 +172,31 @@ def adds_a_job(gpu, x):
     return {"y": y}
 
 
+def crosses_a_ceiling(gpu, x):
+    y = on_gpu(gpu, negate, x)
+    return {"y": on_gpu(gpu, scale, x, 2.0) if x.mean() > 100 else y}
+
+
+def crosses_a_floor(gpu, x):
+    y = on_gpu(gpu, negate, x)
+    return {"y": on_gpu(gpu, scale, x, 2.0) if x.max() < -100 else y}
+
+
 def round_trips(gpu, x):
     return {"y": on_gpu(gpu, scale, np.sort(on_gpu(gpu, negate, x)), 2.0)}
 
 
-@pytest.mark.parametrize("step", [picks_a_kernel, picks_an_argument, adds_a_job, round_trips])
+@pytest.mark.parametrize(
+    "step",
+    [
+        picks_a_kernel,
+        picks_an_argument,
+        adds_a_job,
+        crosses_a_ceiling,
+        crosses_a_floor,
+        round_trips,
+    ],
+)
 def test_jobs_that_depend_on_the_input_are_refused_by_name(step):
     with pytest.raises(RecordingError, match=r"job 1 \((scale|negate)\) depends on the input"):
         record(step)

@@ -37,7 +37,10 @@ def test_every_problem_is_listed_by_node_before_any_work(tmp_path, monkeypatch):
         node("Conv", ["x", "w"], ["e"], "misfit"),
         node("Reshape", ["x", "x"], ["f"], "moving"),
         node("Add", ["x", "whole"], ["g"], "mixed"),
-        node("Sum", [*"cdefg", "open", "ids"], ["y"]),
+        node("Cast", ["b"], ["h"], "narrow", to=onnx.TensorProto.FLOAT16),
+        node("Gather", ["b", "whole"], ["i"], "list"),
+        node("Gather", ["w", "ids"], ["j"], "embedding"),
+        node("Sum", [*"cdefghij", "open", "ids"], ["y"]),
     ]
     weights = {"flag": True, "w": noise(2, 5, 1), "whole": [1]}
     model = make_model(nodes, {"x": (1, 3, 4), "open": ("n", 4), "ids": (4,)}, weights=weights)
@@ -51,6 +54,9 @@ def test_every_problem_is_listed_by_node_before_any_work(tmp_path, monkeypatch):
         "node 'misfit' (Conv): weights of 2x5x1",
         "node 'moving' (Reshape): 'x' must be a constant",
         "node 'mixed' (Add): 'whole' holds int64 values",
+        "node 'narrow' (Cast): only a cast to float32",
+        "node 'list' (Gather): only a constant scalar index",
+        "node 'embedding' (Gather): only a constant scalar index",
     ]
     found = problems(model, tmp_path)
     assert [line[: len(start)] for line, start in zip(found, expected, strict=True)] == expected

@@ -35,6 +35,12 @@ def test_the_light_models_match_onnx_runtime(name, tmp_path):
     assert error < 1e-3
 
 
+@pytest.mark.parametrize(("axis", "index"), [(0, 1), (1, 0), (-1, -2)])
+def test_pytorchs_spellings_of_indexing_and_of_identity(axis, index, tmp_path):
+    nodes = [node("Cast", ["x"], ["same"], to=1), node("Gather", ["same", "at"], ["y"], axis=axis)]
+    assert replay_error(make_model(nodes, {"x": (2, 3, 5)}, weights={"at": index}), tmp_path) == 0
+
+
 def chain(recordings, arrays):
     for recording in recordings:
         needed = [buffer.name for buffer in recording.buffers if buffer.role is Role.INPUT]

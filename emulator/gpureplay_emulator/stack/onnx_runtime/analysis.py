@@ -93,8 +93,8 @@ class Analysis:
         folds = not operator.startswith(_RANDOM) and (
             operator in _SHAPE_ONLY or all(map(self._is_constant, inputs))
         )
-        if not folds and operator not in SUPPORTED:
-            raise ValueError("the operator is not supported")
+        if not folds:
+            self._check_supported(proto)
         proto.domain = ""
         for attribute in proto.attribute:
             if attribute.t.data_location == onnx.TensorProto.EXTERNAL:
@@ -108,6 +108,18 @@ class Analysis:
         else:
             attributes = {attribute.name: _plain(attribute) for attribute in proto.attribute}
             self._lower(Node(name, operator, self._opset, tuple(proto.input), outputs, attributes))
+
+    def _check_supported(self, proto: onnx.NodeProto) -> None:
+        if proto.op_type == "Cast":
+            if onnx.helper.get_node_attr_value(proto, "to") != onnx.TensorProto.FLOAT:
+                raise ValueError("only a cast to float32 is supported")
+        elif proto.op_type == "Gather":
+            index = proto.input[1]
+            has_axes = index in self.values and bool(self.values[index].shape)
+            if has_axes or not self._is_constant(index):
+                raise ValueError("only a constant scalar index is supported")
+        elif proto.op_type not in SUPPORTED:
+            raise ValueError("the operator is not supported")
 
     def _read(self, tensor: onnx.TensorProto) -> Array:
         try:

@@ -9,7 +9,7 @@ from gpureplay.replayer.arrays import Array
 from gpureplay_emulator.stack.library.access import UNLIMITED, Limits
 from gpureplay_emulator.stack.tensor import Shape
 
-VIEWS = ("Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+VIEWS = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 """The operators that only give a tensor another name or shape, and need no job."""
 
 

@@ -16,7 +16,8 @@ from gpureplay_emulator.stack.onnx_runtime.call import OPERATORS, Call, Value
 from gpureplay_emulator.stack.onnx_runtime.graph import Node
 from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Shape, Tensor
 
-SUPPORTED = frozenset(OPERATORS)
+SUPPORTED = frozenset(OPERATORS) - {"Cast", "Gather"}
+"""Those two count only where an exporter has used them to spell Identity or Slice."""
 
 
 class DryRun:

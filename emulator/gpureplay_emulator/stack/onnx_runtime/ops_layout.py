@@ -15,7 +15,7 @@ from gpureplay_emulator.stack.onnx_runtime.call import Call, axes_of, axis_of, i
 from gpureplay_emulator.stack.tensor import Tensor
 
 
-@implements("Identity")
+@implements("Identity", "Cast")
 def _identity(call: Call) -> Tensor:
     return call.tensor(0)
 
@@ -81,6 +81,15 @@ def _slice(call: Call) -> Tensor:
         # Unlike Python, ONNX moves a start before the first element onto it when going backwards.
         view = view.slice(axis, range(size)[max(start, -size) : end : step])
     return apply(call.gpu, identity, view)
+
+
+@implements("Gather")
+def _pick(call: Call) -> Tensor:
+    x, (index,) = call.tensor(0), call.setting(1) or []
+    axis = axis_of(call.attribute("axis", 0), len(x.shape))
+    at = range(x.shape[axis])[index]
+    picked = apply(call.gpu, identity, View.of(x).slice(axis, range(at, at + 1)))
+    return picked.reshape(*x.shape[:axis], *x.shape[axis + 1 :])
 
 
 @implements("Split")
