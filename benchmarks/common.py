@@ -38,16 +38,21 @@ def median_seconds(function, repeats):
     return statistics.median(seconds(function) for _ in range(repeats))
 
 
+# A child starts out with its parent's peak, so a small process in between has to do the spawning.
+_MEASURE = """
+import os, subprocess, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(bool(status))
+"""
+
+
 def run_process(command, **environment):
     """Its wall time in seconds, and its peak resident memory in bytes."""
-    began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), env=os.environ | environment, stdout=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"this failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    measure = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
+    taken, peak = subprocess.check_output(measure, env=os.environ | environment).split()
+    return float(taken), int(peak)
 
 
 def print_table(title, header, rows):

@@ -41,10 +41,14 @@ def compile_module(text: str) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def _link(code: bytes) -> CompiledShader:
+def link_library(code: bytes) -> llvm.ResourceTracker:
     with _LLVM_LOCK:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        library = builder.export_symbol("run_round").link(_jit(), f"shader{next(_LIBRARIES)}")
+        return builder.export_symbol("run_round").link(_jit(), f"shader{next(_LIBRARIES)}")
+
+
+def _link(code: bytes) -> CompiledShader:
+    library = link_library(code)
     return CompiledShader(library["run_round"], library)
 
 

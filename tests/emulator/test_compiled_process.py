@@ -1,0 +1,83 @@
+"""The shader cache and Ctrl+C, as whole processes meet them."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PRELUDE = f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+from contextlib import nullcontext
+from gpureplay_emulator.shader.engine import compile_watcher
+from support.bench import Bench, per_thread
+compile_watcher.set(lambda: nullcontext(print("compiling", flush=True)))
+"""
+SQUARES = PRELUDE + "print(per_thread('*IMUL.i32 r4, r0, r0', [[3], [5]])[:, 0])"
+ENDLESS = f"""{PRELUDE}
+bench = Bench()
+bench.load("top: clause\\n+LOAD.i32 @r0, u0.w0, u0.w1\\nclause\\n+JUMP top", groups=(9999, 1, 1))
+bench.submit()
+bench.gpu.sleep(1_000_000)
+print("running", flush=True)
+bench.finish(10**15)
+"""
+
+
+def environment(cache, executor="compiler"):
+    return os.environ | {"GPUREPLAY_CACHE": str(cache), "GPUREPLAY_EXECUTOR": executor}
+
+
+def squares(cache, executor="compiler"):
+    run = subprocess.run(
+        [sys.executable, "-c", SQUARES],
+        env=environment(cache, executor),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert not run.stderr
+    return run.stdout.splitlines()
+
+
+def test_the_cache_spares_a_second_compilation_and_mends_itself(tmp_path):
+    assert squares(tmp_path) == ["compiling", "[ 9 25]"]
+    assert squares(tmp_path) == ["[ 9 25]"]
+    files = list(tmp_path.glob("*/*"))
+    assert len(files) == 2
+    for path in files:
+        data = bytearray(path.read_bytes())
+        data[len(data) // 2] ^= 1
+        path.write_bytes(data)
+    assert squares(tmp_path) == ["compiling", "[ 9 25]"]
+    assert squares(tmp_path) == ["[ 9 25]"]
+
+
+def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path):
+    (tmp_path / "file").touch()  # Permissions would not stop root.
+    assert squares(tmp_path / "file" / "cache") == ["compiling", "[ 9 25]"]
+
+
+def test_a_short_job_is_not_worth_compiling(tmp_path):
+    assert squares(tmp_path, "auto") == ["[ 9 25]"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_an_endless_compiled_shader(tmp_path):
+    restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    with subprocess.Popen(
+        [sys.executable, "-c", restore + ENDLESS],
+        env=environment(tmp_path),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            assert [process.stdout.readline() for _ in range(2)] == ["compiling\n", "running\n"]
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        finally:
+            process.kill()
