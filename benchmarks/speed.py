@@ -1,5 +1,6 @@
 """The emulator's speed and memory: on the real networks, at start-up, and as work grows."""
 
+import compileall
 import os
 import statistics
 import sys
@@ -13,6 +14,8 @@ from common import GPUREPLAY, median_seconds, print_table, real_network, run_pro
 from mobilenet_onnx import open_session
 
 import gpureplay
+import gpureplay_emulator
+import gpureplay_tui
 from gpureplay.text import format_size
 from gpureplay_emulator import EmulatedReplayer, create_device
 from gpureplay_emulator.harness.record import record_function
@@ -131,6 +134,8 @@ def scaling():
 
 
 def main():
+    for package in (gpureplay, gpureplay_emulator, gpureplay_tui):  # As installing a wheel does.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GPUREPLAY_CACHE"] = folder
         start_up()

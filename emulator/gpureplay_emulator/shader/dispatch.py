@@ -49,6 +49,7 @@ class Dispatch:
             if compiled:
                 work = compiled.run_round(launch, self._batch, self._memory, self._engine.threads)
                 self._end_round(self._batch, work)
+                self._engine.note_compiled(work)
             else:
                 self._interpret(self._batch, cycle)
 
@@ -61,7 +62,7 @@ class Dispatch:
                 interpreter.step()
                 if self._engine.stop_inside_rounds:
                     self.cycles = self._round_began + self._round_cycles(interpreter.work)
-        self.launch.shader.interpreted_seconds += time.perf_counter() - began
+        self._engine.note_interpreted(self.launch.shader, time.perf_counter() - began)
         if not interpreter.busy:
             self._end_round(batch, interpreter.work)
 

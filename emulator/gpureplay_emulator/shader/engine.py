@@ -16,11 +16,12 @@ from gpureplay_emulator.shader.source import Shader
 if TYPE_CHECKING:
     from gpureplay_emulator.shader.compiler.executor import CompiledShader
 
-# Rough costs in seconds, from benchmarks/. Only their ratios matter.
-_LOAD_LLVM = 0.04
-_COMPILE = 0.02
-_COMPILE_INSTRUCTION = 50e-6
-_INTERPRET_INSTRUCTION = 3e-9
+# Rough costs in seconds. Only their ratios matter.
+_LOAD_LLVM = 0.025
+_COMPILE = 0.03
+_COMPILE_INSTRUCTION = 60e-6
+_INTERPRET_INSTRUCTION = 4e-9
+_NOTICEABLE = 0.002
 
 _MOST_THREADS = 1024
 
@@ -48,30 +49,64 @@ class Engine:
         self.stop_inside_rounds = False
         """Interpret, and stop at the very block that the clock has reached."""
         self.on_round: Callable[[Work], None] | None = None
+        self._savings = self._interpreted_seconds = 0.0
+        self._passed_over: dict[str, Shader] = {}
 
     def compiled(self, shader: Shader, threads_left: int) -> "CompiledShader | None":
         """Compile once interpreting has cost, or is about to cost, as much as compiling would."""
         if self.executor is Executor.INTERPRETER or self.stop_inside_rounds:
             return None
         if shader.compiled is None:
-            shader.compiled = self._obtain(shader, threads_left)
+            self._obtain(shader, threads_left)
         return shader.compiled
 
-    def _obtain(self, shader: Shader, threads_left: int) -> "CompiledShader | None":
-        def worth(cost: float) -> bool:
-            ahead = threads_left * shader.size * _INTERPRET_INSTRUCTION
-            return self.executor is Executor.COMPILER or shader.interpreted_seconds + ahead > cost
+    def note_interpreted(self, shader: Shader, seconds: float) -> None:
+        self._interpreted_seconds += seconds
+        shader.interpreted_seconds += seconds
+        if shader.reusable and shader.interpreted_seconds > _NOTICEABLE:
+            self._passed_over[shader.key] = shader
+        self._spend_savings()
 
-        if "llvmlite.binding" not in sys.modules and not worth(_LOAD_LLVM):
-            return None
+    def note_compiled(self, work: Work) -> None:
+        self._savings += work.instructions * _INTERPRET_INSTRUCTION
+        self._spend_savings()
+
+    def _spend_savings(self) -> None:
+        """What compiled code has saved pays for the shaders passed over, for later runs' sake."""
+        if self._passed_over and self._savings > _COMPILE and not self.stop_inside_rounds:
+            shader = max(self._passed_over.values(), key=lambda s: s.interpreted_seconds)
+            if shader.compiled or self._savings > _compile_cost(shader):
+                del self._passed_over[shader.key]
+                if not shader.compiled and not _load(shader):
+                    self._build(shader)
+
+    def _obtain(self, shader: Shader, threads_left: int) -> None:
+        def worth(cost: float, spent: float) -> bool:
+            ahead = threads_left * shader.size * _INTERPRET_INSTRUCTION
+            return self.executor is Executor.COMPILER or spent + ahead > cost
+
+        if "llvmlite.binding" in sys.modules or worth(_LOAD_LLVM, self._interpreted_seconds):
+            wanted = not _load(shader) and worth(_compile_cost(shader), shader.interpreted_seconds)
+            if wanted and shader.reusable:
+                self._build(shader)
+
+    def _build(self, shader: Shader) -> None:
         from gpureplay_emulator.shader.compiler import native
 
-        if cached := native.load(shader):
-            return cached
-        if not worth(_COMPILE + _COMPILE_INSTRUCTION * shader.size) or not shader.reusable:
-            return None
+        self._savings -= _compile_cost(shader)
         with compile_watcher.get()():
-            return native.build(shader)
+            shader.compiled = native.build(shader)
+
+
+def _load(shader: Shader) -> bool:
+    from gpureplay_emulator.shader.compiler import native
+
+    shader.compiled = native.load(shader)
+    return shader.compiled is not None
+
+
+def _compile_cost(shader: Shader) -> float:
+    return _COMPILE + _COMPILE_INSTRUCTION * shader.size
 
 
 def _default_threads() -> int:

@@ -116,7 +116,7 @@ class Interpreter:
         if batch.fresh:
             self._ready = {ENTRY: [Group(np.arange(batch.threads), {})]}
             return
-        for code in np.unique(batch.resume[batch.resume & READY != 0]).tolist():
+        for code in set(batch.resume[batch.resume & READY != 0].tolist()):
             lanes, address = np.flatnonzero(batch.resume == code), code >> STATE_BITS
             batch.resume[lanes] = ENDED
             registers = {r: _shared(batch.registers[lanes, r]) for r in self._live[address]}
