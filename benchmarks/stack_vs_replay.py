@@ -2,8 +2,8 @@
 
 python benchmarks/stack_vs_replay.py [NETWORK | MODEL.onnx]...
 
-The networks are small-cnn, transformer and squeezenet, which are the default, and shufflenet
-and resnet50. docs/recording.md explains each row.
+The networks are small-cnn, transformer, squeezenet and resnet50, which are the default, and
+shufflenet. docs/recording.md explains each row.
 """
 
 import statistics
@@ -28,7 +28,7 @@ from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
 from gpureplay_emulator.stack.onnx_runtime.session import Session
 
 REPEATS = 3
-DEFAULT_NETWORKS = ["small-cnn", "transformer", "squeezenet"]
+DEFAULT_NETWORKS = ["small-cnn", "transformer", "squeezenet", "resnet50"]
 ORDER = ["jobs", "ready", "first result", "inference", "cycles", "register accesses"]
 
 # Each runs in a new process, and prints the time when it is ready for an input and when it is done.
@@ -171,7 +171,7 @@ def measure(name, folder):
     return rows | make_up(recording)
 
 
-def main(names):
+def main(names=DEFAULT_NETWORKS):
     columns = []
     for name in names:
         with tempfile.TemporaryDirectory() as folder:

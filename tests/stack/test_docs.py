@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import onnx
+import pytest
+
+from gpureplay_emulator.stack.onnx_runtime.operators import SUPPORTED
+from support.stack_models import small_cnn
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize("page", ["kernels.md", "recording.md"])
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(small_cnn(), "model.onnx")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+    assert "assert " in code
+    exec(code, {})
+
+
+def test_the_table_of_operators_is_complete():
+    section = (DOCS / "recording.md").read_text().partition("### Operators")[2]
+    table = re.search(r"(?:\|.*\n)+", section)[0]
+    listed = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row)}
+    assert listed == SUPPORTED
