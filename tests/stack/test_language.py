@@ -112,6 +112,28 @@ def test_constants_that_python_calls_equal_compile_apart(gpu):
         assert gpu.read(out)[0] == expected
 
 
+@pytest.mark.parametrize(
+    ("formula", "values"),
+    [
+        (lambda x: -100 // x, [1, 3, 7, 200]),
+        (lambda x: 100 % x, [1, 3, 7, 200]),
+        (lambda x: 3 << x, [0, 1, 7, 20]),
+        (lambda x: -1000 >> x, [0, 1, 7, 20]),
+        (abs, [-7, 0, 9, 1 - 2**31]),
+        (operator.invert, [-7, 0, 9, 2**31 - 1]),
+        (lambda x: 10**x, [-2.5, 0.0, 1.0, 3.25]),
+    ],
+)
+def test_unary_operators_and_python_numbers_on_the_left(gpu, formula, values):
+    def kernel(thread, x):
+        x[thread.x] = formula(x[thread.x])
+
+    x = gpu.tensor(values)
+    gpu.launch(kernel, x.size, x)
+    tolerance = 2e-6 if x.dtype == "float32" else 0
+    np.testing.assert_allclose(gpu.read(x), list(map(formula, values)), tolerance)
+
+
 def python_if(thread, x):
     if x[0] > 0:
         x[0] = 1

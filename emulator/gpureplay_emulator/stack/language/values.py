@@ -136,6 +136,12 @@ class Int(Value):
     def __neg__(self) -> Int:
         return 0 - self
 
+    def __abs__(self) -> Int:
+        return self.maximum(-self)
+
+    def __invert__(self) -> Int:
+        return -1 - self
+
     def __mul__(self, other: Int | int) -> Int:
         b = self._like(other)
         if 1 in (self._known, b._known):
@@ -185,6 +191,18 @@ class Int(Value):
             return self
         bounds = () if b._known is None else (bound >> b._known % 32 for bound in self._bounds)
         return self._within(self._emit(Op.SHR, b), bounds)
+
+    def __rfloordiv__(self, other: int) -> Int:
+        return self._like(other) // self
+
+    def __rmod__(self, other: int) -> Int:
+        return self._like(other) % self
+
+    def __rlshift__(self, other: int) -> Int:
+        return self._like(other) << self
+
+    def __rrshift__(self, other: int) -> Int:
+        return self._like(other) >> self
 
     def __gt__(self, other: Int | int) -> Bool:
         b = self._like(other)
@@ -295,6 +313,9 @@ class Float(Value):
         size = ((abs(self) == 1) | (y == 0)).select(1.0, (abs(self).log2() * y).exp2())
         odd = (y * 0.5).floor() * 2 != y
         return (self < 0).select((y.floor() == y).select(odd.select(-size, size), math.nan), size)
+
+    def __rpow__(self, base: float) -> Float:
+        return Float._of(self._trace, base) ** self
 
     def __neg__(self) -> Float:
         return self._apply(Op.FNEG)
