@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.networks import random_image, random_weights
 
-GPUREPLAY = [sys.executable, "-c", "from gpureplay_tui.cli.main import main; main()"]
+GPUREPLAY = [sys.executable, "-c", "import gpureplay_tui.launch as go; go.command_line()"]
 
 
 def real_folder(name):

@@ -20,6 +20,16 @@ def generate(program: ir.Program) -> str:
     return _Generator(program).module()
 
 
+def generate_runtime() -> str:
+    return _fill("runtime.ll")
+
+
+def _fill(name: str, **words: object) -> str:
+    text = "".join(Path(__file__).with_name(part).read_text() for part in ("common.ll", name))
+    masks = {"ENTRY_MASK": ENTRY_MASK, "INDEX_MASK": INDEX_MASK, "OTHER_BITS": ~INDEX_MASK}
+    return Template(text).substitute({slot.name: slot.value for slot in Slot} | masks, **words)
+
+
 def _counts(block: ir.Block) -> int:
     return (block.issues << COUNT_BITS | block.instructions) << COUNT_BITS | block.traffic // 4
 
@@ -72,10 +82,8 @@ class _Generator:
         for stretch, phis in self._phis.items():
             for phi in (self._counts_in[stretch], *(phi for _, phi in phis)):
                 out.lines[phi.line] = f"{phi.term.name} = phi {phi.term.type} {phi}"
-        folder = Path(__file__).parent
-        frame = Template("".join((folder / name).read_text() for name in ("memory.ll", "round.ll")))
-        body = frame.substitute(
-            {slot.name: slot.value for slot in Slot},
+        body = _fill(
+            "round.ll",
             BODY="\n".join(out.lines),
             ENDINGS=self._endings,
             FAULT_COUNTS=self._faults[0],
@@ -85,9 +93,6 @@ class _Generator:
             REGISTER_COUNT=ir.REGISTER_COUNT,
             BUFFER_BYTES=WIDEST_BURST,
             WINDOW_BYTES=self._accesses.window_bytes,
-            ENTRY_MASK=ENTRY_MASK,
-            INDEX_MASK=INDEX_MASK,
-            OTHER_BITS=~INDEX_MASK,
             COUNT_BITS=COUNT_BITS,
             COUNT_MASK=(1 << COUNT_BITS) - 1,
             ISSUES_SHIFT=2 * COUNT_BITS,

@@ -13,10 +13,11 @@ from gpureplay_emulator.shader.source import Shader
 
 _LLVM_LOCK = threading.Lock()
 _LIBRARIES = itertools.count()
+_RUNTIME = ("move_window", "store_slowly")
 
 
 def load(shader: Shader) -> CompiledShader | None:
-    code = disk.read(_file_name(shader))
+    code = disk.read(_file_name(shader.key))
     return None if code is None else _link(code)
 
 
@@ -24,7 +25,7 @@ def build(shader: Shader) -> CompiledShader:
     from gpureplay_emulator.shader.compiler.codegen import generate
 
     code = compile_module(generate(shader.program))
-    disk.write(_file_name(shader), code)
+    disk.write(_file_name(shader.key), code)
     return _link(code)
 
 
@@ -42,9 +43,28 @@ def compile_module(text: str) -> bytes:
 
 
 def link_library(code: bytes) -> llvm.ResourceTracker:
+    builder = llvm.JITLibraryBuilder().export_symbol("run_round")
+    for name in _RUNTIME:
+        builder.import_symbol(name, _runtime()[name])
+    return _finish(builder, code)
+
+
+@cache
+def _runtime() -> llvm.ResourceTracker:
+    if (code := disk.read(_file_name("runtime"))) is None:
+        from gpureplay_emulator.shader.compiler.codegen import generate_runtime
+
+        disk.write(_file_name("runtime"), code := compile_module(generate_runtime()))
+    builder = llvm.JITLibraryBuilder()
+    for name in _RUNTIME:
+        builder.export_symbol(name)
+    return _finish(builder, code)
+
+
+def _finish(builder: llvm.JITLibraryBuilder, code: bytes) -> llvm.ResourceTracker:
     with _LLVM_LOCK:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        return builder.export_symbol("run_round").link(_jit(), f"shader{next(_LIBRARIES)}")
+        builder.add_object_img(code).add_current_process()
+        return builder.link(_jit(), f"library{next(_LIBRARIES)}")
 
 
 def _link(code: bytes) -> CompiledShader:
@@ -82,5 +102,5 @@ def _host_key() -> str:
     return hashlib.sha256(repr((llvm.llvm_version_info, _host())).encode()).hexdigest()[:16]
 
 
-def _file_name(shader: Shader) -> str:
-    return f"{shader.key}-{_host_key()}.o"
+def _file_name(key: str) -> str:
+    return f"{key}-{_host_key()}.o"

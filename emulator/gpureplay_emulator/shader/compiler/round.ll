@@ -1,5 +1,8 @@
 ; The frame around every compiled shader. Words after a dollar sign are filled in by codegen.py.
 
+declare preserve_allcc void @store_slowly(ptr, i64, i64, ptr, ptr) cold nounwind
+declare preserve_allcc void @move_window(ptr, i64, ptr, ptr, ptr, ptr) cold nounwind
+
 define internal void @tally(ptr %context, i64 %slot, i64 %amount) alwaysinline {
   %at = getelementptr i64, ptr %context, i64 %slot
   %old = atomicrmw add ptr %at, i64 %amount acq_rel
@@ -165,6 +168,3 @@ leave:
 exit:
   ret void
 }
-
-!0 = !{}
-!1 = !{!"branch_weights", i32 2000, i32 1}

@@ -1,44 +1,4 @@
-; What compiled loads and stores call. translation.py describes a TLB entry.
-
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
-declare i64 @llvm.umin.i64(i64, i64)
-declare i64 @llvm.umax.i64(i64, i64)
-
-define internal i64 @get(ptr %context, i64 %slot) alwaysinline {
-  %at = getelementptr inbounds i64, ptr %context, i64 %slot
-  %value = load i64, ptr %at, !invariant.load !0
-  ret i64 %value
-}
-
-define internal ptr @pointer(ptr %context, i64 %slot) alwaysinline {
-  %at = getelementptr inbounds i64, ptr %context, i64 %slot
-  %value = load ptr, ptr %at, !invariant.load !0
-  ret ptr %value
-}
-
-define internal i64 @entry(ptr %tlb, i64 %address) alwaysinline {
-  %masked = and i64 %address, $INDEX_MASK
-  %index = lshr i64 %masked, 12
-  %at = getelementptr inbounds i64, ptr %tlb, i64 %index
-  %entry = load atomic i64, ptr %at unordered, align 8
-  ret i64 %entry
-}
-
-; An offset into RAM if the entry is the address's own, and otherwise at least RAM's size.
-define internal i64 @translate(i64 %entry, i64 %address) alwaysinline {
-  %plain = and i64 %entry, $ENTRY_MASK
-  %others = and i64 %address, $OTHER_BITS
-  %biased = xor i64 %plain, %others
-  %offset = sub i64 %biased, 4096
-  ret i64 %offset
-}
-
-define internal i64 @look_up(ptr %tlb, i64 %address) alwaysinline {
-  %entry = call i64 @entry(ptr %tlb, i64 %address)
-  %offset = call i64 @translate(i64 %entry, i64 %address)
-  ret i64 %offset
-}
+; The slow paths of loads and stores, compiled once for all shaders.
 
 define internal i64 @resolve(ptr %context, i64 %address, i1 %write) noinline {
 entry:
@@ -104,7 +64,7 @@ done:
   ret i1 false
 }
 
-define internal preserve_allcc void @store_slowly(ptr %context, i64 %address, i64 %size, ptr %buffer, ptr %verdict) noinline cold {
+define preserve_allcc void @store_slowly(ptr %context, i64 %address, i64 %size, ptr %buffer, ptr %verdict) nounwind {
   %allowed = call i1 @transfer(ptr %context, i64 %address, i64 %size, i1 true, ptr %buffer)
   store i1 %allowed, ptr %verdict
   ret void
@@ -145,7 +105,7 @@ done:
 ; Makes a window show a burst: in RAM if its pages are adjacent there, and otherwise, for this once,
 ; in `buffer`. The plan holds the burst's size, its count of loads, and each load's offset and size.
 ; The verdict is the first load that faults, or else the count.
-define internal preserve_allcc void @move_window(ptr %context, i64 %start, ptr %plan, ptr %window, ptr %buffer, ptr %verdict) noinline cold {
+define preserve_allcc void @move_window(ptr %context, i64 %start, ptr %plan, ptr %window, ptr %buffer, ptr %verdict) nounwind {
 entry:
   %room_at = getelementptr i64, ptr %window, i64 1
   %shift_at = getelementptr i64, ptr %window, i64 2
