@@ -71,6 +71,12 @@ def _slot(gpu: MaliGpu) -> JobSlot:
     return max(gpu.slots, key=lambda slot: (slot.active, slot.cores))
 
 
+def _job(gpu: MaliGpu) -> int:
+    """Its descriptor. While a chain's last flush runs, the head has already moved past the end."""
+    slot = _slot(gpu)
+    return slot.head or slot.read("TAIL_HI") << 32 | slot.read("TAIL_LO")
+
+
 def _space(gpu: MaliGpu) -> AddressSpace:
     spaces = (_slot(gpu).space, *gpu.spaces)
     return next((s for s in spaces if s.walker.mode != AddressMode.UNMAPPED), spaces[0])
@@ -78,7 +84,7 @@ def _space(gpu: MaliGpu) -> AddressSpace:
 
 def _shader(gpu: MaliGpu) -> int:
     """The running job's. A job without one has only its descriptor to offer."""
-    read, job = _space(gpu).memory.read, _slot(gpu).head
+    read, job = _space(gpu).memory.read, _job(gpu)
     with suppress(AccessError, DescriptorError):
         return ShaderState.read(read, ComputePayload.read(read, job).state).shader or job
     return job
@@ -91,7 +97,7 @@ def _live_word(gpu: MaliGpu, choices: Choices) -> int:
     for address, physical in pages:
         if len(live := np.flatnonzero(np.frombuffer(gpu.ram.read(physical, PAGE_SIZE), "<u4"))):
             return address + 4 * int(live[choices.random.randrange(len(live))])
-    return _slot(gpu).head
+    return _job(gpu)
 
 
 def _flip(gpu: MaliGpu, address: int, bit: int, where: str = "") -> str:
@@ -189,7 +195,7 @@ def _corrupt_descriptor(gpu: MaliGpu, choices: Choices) -> str:
         return _flip(gpu, address, choices.number("bit", 8))
     offset = choices.number("offset", JOB_SIZE, _TYPE_BYTE)
     where = f", byte {offset} of the job's descriptor"
-    return _flip(gpu, _slot(gpu).head + offset, choices.number("bit", 8, _TYPE_TOP_BIT), where)
+    return _flip(gpu, _job(gpu) + offset, choices.number("bit", 8, _TYPE_TOP_BIT), where)
 
 
 def _corrupt_shader(gpu: MaliGpu, choices: Choices) -> str:
