@@ -7,21 +7,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from gpureplay.errors import InputError
+from gpureplay.errors import InputError, RecordingError
+from gpureplay.text import format_size
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_LARGEST_FILE = 4 << 30
 
-def read_bytes(path: Path) -> bytes:
+
+def read_bytes(path: Path, limit: int = _LARGEST_FILE) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            chunks = [file.read(size)] if size <= limit else []
+            # A pipe or a device gives no size, and may never end.
+            while size <= limit and (chunk := file.read(1 << 20)):
+                chunks.append(chunk)
+                size += len(chunk)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if size > limit:
+        raise RecordingError(f"{path.name} is larger than the limit of {format_size(limit)}")
+    return b"".join(filter(None, chunks))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = _LARGEST_FILE) -> str:
     """Decode a text file however an editor saved it. Every line ends in a plain newline."""
-    data = read_bytes(path)
+    data = read_bytes(path, limit)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:

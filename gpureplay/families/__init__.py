@@ -4,7 +4,9 @@ from attrs import frozen
 
 from gpureplay.errors import InputError
 from gpureplay.families.family import Family
+from gpureplay.families.mali import chips
 from gpureplay.families.mali.interface import Mali
+from gpureplay.families.mali.page_table import AARCH64, LPAE
 from gpureplay.text import suggest
 
 
@@ -15,11 +17,42 @@ class Chip:
     family: Family
     identity: tuple[int, int]
     """A register, and the value that this chip shows in it."""
+    rank: int = 0
+    """Its size within its family. A recording can be ported to a higher rank."""
+
+    def obstacle_to_porting(self, target: "Chip") -> str | None:
+        if type(target.family) is not type(self.family):
+            return f"it shares no registers or machine code with the {self.title}"
+        if target.rank < self.rank:
+            return (
+                f"it is smaller than the {self.title}, and a recording may count on cores, "
+                "addresses and speed that it lacks"
+            )
+        return None
+
+    def describe_mismatch(self, found: "Chip") -> str:
+        """For a recording of this chip that meets another."""
+        if self.obstacle_to_porting(found):
+            advice = f"`gpureplay port` cannot go there, so record again with --gpu {found.name}"
+        else:
+            advice = f"convert it with `gpureplay port REC --to {found.name} -o OUT.grp`"
+        return f"the recording is for {self.name}, but the GPU is {found.name}; {advice}"
+
+
+def _mali(name: str, title: str, family: Mali, rank: int) -> Chip:
+    return Chip(
+        name, title, family, (family.registers.offset("GPU_ID"), family.identity["GPU_ID"]), rank
+    )
 
 
 DEFAULT_CHIP = "mali-g71-mp8"
 CHIPS = {
-    chip.name: chip for chip in [Chip("mali-g71-mp8", "Mali-G71 MP8", Mali(), (0x0, 0x60A0_0002))]
+    chip.name: chip
+    for chip in [
+        _mali("mali-g71-mp8", "Mali-G71 MP8", Mali(chips.G71_MP8, AARCH64, read_allocates=True), 3),
+        _mali("mali-g31-mp2", "Mali-G31 MP2", Mali(chips.G31_MP2, LPAE), 1),
+        _mali("mali-g52-mp2", "Mali-G52 MP2", Mali(chips.G52_MP2, AARCH64), 2),
+    ]
 }
 
 

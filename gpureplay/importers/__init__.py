@@ -7,17 +7,27 @@ from pathlib import Path
 from gpureplay.errors import InputError, RecordingError
 from gpureplay.files import PathLike, read_bytes
 from gpureplay.recording import grp
+from gpureplay.recording.limits import MAX_FILE_SIZE
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.verifier import verify
 
 
-def load(source: PathLike) -> Recording:
-    """Open a `.grp` file, or a trace that `import_trace` understands."""
+def load(source: PathLike, *, key: PathLike | None = None) -> Recording:
+    """Open a `.grp` file, or a trace that `import_trace` understands.
+
+    With a public `key`, the file must carry its signature, which is checked before all else.
+    """
     path = Path(source)
     if _trace_folder(path):
+        if key is not None:
+            raise RecordingError(f"{path}: a trace has no signature; import it, and sign the file")
         return import_trace(path)
-    data = read_bytes(path)
     with naming(path):
+        data = read_bytes(path, MAX_FILE_SIZE)
+        if key is not None:
+            from gpureplay.recording.signing import check_signature
+
+            check_signature(data, key)
         return grp.decode(data)
 
 

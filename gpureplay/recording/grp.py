@@ -4,7 +4,9 @@ import hashlib
 import struct
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import zstandard
 from attrs import astuple, fields
@@ -13,6 +15,7 @@ from gpureplay.errors import RecordingError
 from gpureplay.families.family import Permission
 from gpureplay.files import PathLike, write_atomically
 from gpureplay.recording import actions as act
+from gpureplay.recording.limits import MAX_ACTIONS, MAX_DUMPS_SIZE, MAX_FILE_SIZE, MAX_MANIFEST_SIZE
 from gpureplay.recording.manifest import decode_manifest, encode_manifest
 from gpureplay.recording.model import Recording
 from gpureplay.text import format_size
@@ -20,10 +23,9 @@ from gpureplay.text import format_size
 MAGIC = b"\x89GRP\r\n\x1a\n"
 VERSION = 1
 
-MAX_ACTIONS = 4_000_000
-MAX_MANIFEST_SIZE = 64 << 20
-MAX_DUMPS_SIZE = 2 << 30
+SIGNATURE_MAGIC = b"\x89GRPSIG1"
 
+_TRAILER = struct.Struct("<8s32s64s")
 _PREFIX = struct.Struct("<8sI")
 _HEADER = struct.Struct("<8sI3Q")
 _RECORD = struct.Struct("<5Q")
@@ -47,9 +49,16 @@ _KINDS: tuple[type[act.Action], ...] = (
 )
 
 
+class Signature(NamedTuple):
+    key: bytes
+    value: bytes
+
+
 def save(recording: Recording, path: PathLike) -> None:
     """Write a `.grp` file. An existing file is replaced only by a complete one."""
     data = encode(recording)
+    if len(data) > MAX_FILE_SIZE:
+        raise RecordingError(f"{path} would be over the limit of {format_size(MAX_FILE_SIZE)}")
     with write_atomically(Path(path)) as file:
         file.write(data)
 
@@ -66,13 +75,13 @@ def encode(recording: Recording) -> bytes:
 
 def decode(data: bytes) -> Recording:
     """Parse a `.grp` file. Its dumps stay packed until one is read."""
-    manifest, actions, packed_dumps = _sections(data)
-    records = _decompress(actions, "actions", MAX_ACTIONS * _RECORD.size)
+    manifest, actions, packed_dumps = _sections(split_signature(data)[0])
+    records = decompress(actions, "actions", MAX_ACTIONS * _RECORD.size)
     if len(records) % _RECORD.size:
         raise RecordingError("its actions end in the middle of one")
     dumps = _PackedDumps(packed_dumps)
     recording = decode_manifest(
-        _decompress(manifest, "manifest", MAX_MANIFEST_SIZE),
+        decompress(manifest, "manifest", MAX_MANIFEST_SIZE),
         tuple(map(cache(_decode_action), _RECORD.iter_unpack(records))),
         dumps.read,
     )
@@ -80,6 +89,39 @@ def decode(data: bytes) -> Recording:
     if stored != _unpacked_size(packed_dumps, "dumps", MAX_DUMPS_SIZE):
         raise RecordingError("its dumps do not have the size that its manifest gives")
     return recording
+
+
+def split_signature(data: bytes) -> tuple[memoryview, Signature | None]:
+    """The content of a file, and the signature after it, which this does not check."""
+    if len(data) > _TRAILER.size:
+        magic, key, value = _TRAILER.unpack(data[-_TRAILER.size :])
+        if magic == SIGNATURE_MAGIC:
+            return memoryview(data)[: -_TRAILER.size], Signature(key, value)
+    return memoryview(data), None
+
+
+def signer(data: bytes) -> str | None:
+    """The key that a file claims to be signed with."""
+    signature = split_signature(data)[1]
+    return key_id(signature.key) if signature else None
+
+
+def key_id(public_key: bytes) -> str:
+    return hashlib.sha256(public_key).hexdigest()[:16]
+
+
+def fingerprint(recording: Recording) -> bytes:
+    """A hash of all that a replay does, however the file was packed, described or signed."""
+    digest = hashlib.sha256(b"".join(map(cache(_encode_action), recording.actions)))
+    for buffer in recording.buffers:
+        default = -1 if buffer.default is None else buffer.default
+        digest.update(struct.pack("<2Qq", buffer.address, buffer.size, default))
+    for dump in recording.dumps:
+        digest.update(
+            struct.pack(f"<{1 + 2 * len(dump.extents)}Q", dump.size, *chain(*dump.extents))
+        )
+        digest.update(dump.load())
+    return digest.digest()
 
 
 class _PackedDumps:
@@ -91,10 +133,10 @@ class _PackedDumps:
 
     @cached_property
     def _unpacked(self) -> memoryview:
-        return memoryview(_decompress(self._packed, "dumps", MAX_DUMPS_SIZE))
+        return memoryview(decompress(self._packed, "dumps", MAX_DUMPS_SIZE))
 
 
-def _sections(data: bytes) -> Iterator[memoryview]:
+def _sections(data: memoryview) -> Iterator[memoryview]:
     if not data:
         raise RecordingError("the file is empty")
     if not MAGIC.startswith(data[: len(MAGIC)]):
@@ -113,7 +155,7 @@ def _sections(data: bytes) -> Iterator[memoryview]:
         raise RecordingError(
             f"it is truncated: {len(data):,} of {expected:,} bytes; copy or make it again"
         )
-    content = memoryview(data)[:-_DIGEST_SIZE]
+    content = data[:-_DIGEST_SIZE]
     if len(data) > expected or hashlib.sha256(content).digest() != data[-_DIGEST_SIZE:]:
         raise RecordingError(
             "its checksum does not match, so it was altered or damaged; copy or make it again"
@@ -141,12 +183,12 @@ def _unpacked_size(packed: memoryview, what: str, limit: int) -> int:
     return size
 
 
-def _decompress(packed: memoryview, what: str, limit: int) -> bytes:
+def decompress(packed: memoryview, what: str, limit: int) -> bytes:
     _unpacked_size(packed, what, limit)
     try:
         return zstandard.ZstdDecompressor().decompress(packed)
     except zstandard.ZstdError as error:
-        raise RecordingError(f"the recording's {what} section is not valid zstd") from error
+        raise RecordingError(f"the file's {what} section is not valid zstd") from error
 
 
 def _encode_action(action: act.Action) -> bytes:

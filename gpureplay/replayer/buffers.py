@@ -45,6 +45,14 @@ class CallerBuffers:
         self.supplied = Bound(self._kept | given)
         return not self._read_by_setup.isdisjoint(given)
 
+    def preview(self, inputs: Inputs) -> Mapping[str, memoryview]:
+        """What `supply` would make of them."""
+        return self._kept | bind(self._recording, inputs)
+
+    def replace_state(self, state: Mapping[str, bytes]) -> None:
+        for name, data in state.items():
+            self._kept[name] = self.supplied[name] = memoryview(data)
+
     def commit(self, copied_out: Mapping[str, bytes], memory: GpuMemory) -> None:
         for name, data in copied_out.items():
             buffer = self._recording.buffer(name)

@@ -2,15 +2,19 @@
 
 import warnings
 from enum import Enum, auto
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from gpureplay.device import Device
 from gpureplay.errors import InputError
+from gpureplay.families import CHIPS
+from gpureplay.files import PathLike
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.arrays import Inputs, to_array
 from gpureplay.replayer.buffers import CallerBuffers, describe_missing
 from gpureplay.replayer.checkpoint import Checkpoint, Journal
+from gpureplay.replayer.checkpoint_file import read_checkpoint, write_checkpoint
 from gpureplay.replayer.events import DivergedError, Divergence, Event, MismatchError, Result
 from gpureplay.replayer.executor import Executor
 from gpureplay.replayer.memory import GpuMemory
@@ -78,12 +82,18 @@ class Replayer:
         self._retrying = False
         self._reset_hard = False
         self._holds_gpu = False
+        self._gpu_is_fresh = False
+        """Straight from power-on, so that nobody can have left anything in its registers."""
 
     def run(self, inputs: Inputs | None = None) -> Result:
         """Replay on arrays given by buffer name. Raises `DivergedError` if recovery fails."""
         self.start(inputs)
         if notice := self.notice:
             warnings.warn(notice, stacklevel=2)
+        return self.finish()
+
+    def finish(self) -> Result:
+        """Step to the end of the run that is under way."""
         while not self.done:
             self.step()
         return self.result()
@@ -106,6 +116,8 @@ class Replayer:
 
     def start(self, inputs: Inputs | None = None) -> None:
         """Begin a run, for `step` to carry out."""
+        if not self._holds_gpu and not self._gpu_is_fresh:
+            self._check_chip()
         new_setup = self._buffers.supply(inputs or {})
         self._executor.supplied = self._buffers.supplied
         self._executor.copied_out = {}
@@ -117,15 +129,29 @@ class Replayer:
             self._position = self.recording.run_start
             self._stage = Stage.CHECKPOINT if self._checkpoint_every else Stage.ACTION
         else:
-            self._stage = Stage.ACTION if self._stage is Stage.IDLE else Stage.RESET
+            self._stage = Stage.ACTION if self._gpu_is_fresh else Stage.RESET
             self._position = 0
             self._forget_memory()
+
+    def resume(self, checkpoint: PathLike, inputs: Inputs | None = None) -> None:
+        """Like `start`, but from a saved checkpoint. The inputs and weights must be the same."""
+        supplied = self._buffers.preview(inputs or {})
+        saved, state = read_checkpoint(Path(checkpoint), self.recording, supplied)
+        self.start(inputs)
+        self._buffers.replace_state(state)
+        self._checkpoint, self._stage = saved, Stage.RESET
+
+    def save_checkpoint(self, path: PathLike) -> None:
+        """Write this run's latest checkpoint, for `resume` in any process."""
+        if self._checkpoint is None:
+            raise InputError("there is no checkpoint yet; they are taken with checkpoint_every")
+        write_checkpoint(Path(path), self.recording, self._checkpoint, self._buffers.supplied)
 
     def step(self, budget_ns: int | None = None) -> Event:
         """Take one action or one step of recovery. A wait pauses after `budget_ns`."""
         if self._stage is Stage.IDLE or self.done:
             raise InputError("no run is under way; call start() first")
-        self._holds_gpu = True
+        self._holds_gpu, self._gpu_is_fresh = True, False
         try:
             match self._stage:
                 case Stage.ACTION:
@@ -207,6 +233,14 @@ class Replayer:
     def notice(self) -> str | None:
         """A remark on the buffers that this run goes without."""
         return describe_missing(self.recording, self._executor.supplied)
+
+    def _check_chip(self) -> None:
+        wanted = self.recording.chip
+        register, value = wanted.identity
+        if (found := self._device.read_register(register)) != value:
+            known = [chip for chip in CHIPS.values() if chip.identity == (register, found)]
+            unknown = f"the recording is for {wanted.name}, but the GPU identifies as {found:#x}"
+            raise InputError(wanted.describe_mismatch(known[0]) if known else unknown)
 
     def _act(self, budget_ns: int | None) -> Event:
         actions = self.recording.actions

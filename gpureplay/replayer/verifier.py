@@ -9,13 +9,18 @@ from gpureplay.errors import RecordingError
 from gpureplay.families.family import Permission, UnsafeWriteError
 from gpureplay.families.registers import WORD_MASK, Access
 from gpureplay.recording import actions as act
+from gpureplay.recording.limits import (
+    MAX_ACTIONS,
+    MAX_MAPPINGS,
+    MAX_MEMORY,
+    MAX_TRAFFIC,
+    MAX_WAIT_NS,
+)
 from gpureplay.recording.model import Phase, Recording, Role
 from gpureplay.replayer.ranges import Ranges
 from gpureplay.text import format_duration, format_size
 
-MAX_MEMORY = 2 << 30
-MAX_MAPPINGS = 16_384
-MAX_WAIT_NS = 60 * 10**9
+__all__ = ["MAX_MEMORY", "verify"]
 
 
 def verify(recording: Recording, *, max_memory: int = MAX_MEMORY) -> int:
@@ -36,6 +41,12 @@ class _RuleError(Exception):
 
 
 def _check_tables(recording: Recording) -> None:
+    if len(recording.actions) > MAX_ACTIONS:
+        raise RecordingError(f"it has more than the limit of {MAX_ACTIONS:,} actions")
+    if sum(buffer.size for buffer in recording.buffers) > MAX_MEMORY:
+        raise RecordingError(
+            f"its buffers add up to more than the limit of {format_size(MAX_MEMORY)}"
+        )
     if not 0 <= recording.setup_start <= recording.run_start <= len(recording.actions):
         raise RecordingError("its phases are out of order")
     names = Counter(name for b in recording.buffers for name in {b.name, b.alias or b.name})
@@ -62,12 +73,6 @@ def _check_index(index: int, table: Sized, what: str) -> None:
         raise _RuleError(f"there is no {what} {index}")
 
 
-def _check_wait(duration_ns: int) -> None:
-    if duration_ns > MAX_WAIT_NS:
-        took, limit = format_duration(duration_ns), format_duration(MAX_WAIT_NS)
-        raise _RuleError(f"it waits for {took}, and the limit is {limit}")
-
-
 class _Walk:
     """Follows the mappings and register values from action to action."""
 
@@ -77,7 +82,7 @@ class _Walk:
         self._max_memory = max_memory
         self._auditor = self._family.auditor()
         self._mappings: Ranges[act.Map] = Ranges()
-        self._mapped = 0
+        self._mapped = self._maps_made = self._traffic = self._waited_ns = 0
         self._written: dict[int, int] = {}
         self._saved: set[int] = set()
         self._jobs: list[tuple[int, int]] = []
@@ -99,13 +104,13 @@ class _Walk:
                 self._read(register, value, mask)
             case act.Poll(register, value, mask, duration_ns):
                 self._read(register, value, mask)
-                _check_wait(duration_ns)
+                self._wait(duration_ns)
             case act.Save(register):
                 self._read(register, 0, 0)
                 self._saved.add(register)
             case act.WaitInterrupt(line, duration_ns):
                 _check_index(line, self._family.interrupts, "interrupt line")
-                _check_wait(duration_ns)
+                self._wait(duration_ns)
             case act.Map():
                 self._map(action)
             case act.Unmap(address):
@@ -128,6 +133,18 @@ class _Walk:
         for index, buffer in enumerate(self._recording.buffers):
             if index not in self._copied:
                 raise RecordingError(f"buffer '{buffer.name}' is never copied")
+
+    def _wait(self, duration_ns: int) -> None:
+        self._waited_ns += duration_ns
+        if self._waited_ns > MAX_WAIT_NS:
+            took, limit = format_duration(self._waited_ns), format_duration(MAX_WAIT_NS)
+            raise _RuleError(f"by then it waits for {took}, and the limit is {limit} of GPU time")
+
+    def _move(self, size: int) -> None:
+        self._traffic += size
+        if self._traffic > MAX_TRAFFIC:
+            limit = format_size(MAX_TRAFFIC)
+            raise _RuleError(f"by then it maps, uploads and copies over the limit of {limit}")
 
     def _register(self, offset: int, forbidden: Access) -> None:
         register = self._family.registers.by_offset.get(offset)
@@ -177,7 +194,8 @@ class _Walk:
             raise _RuleError("the GPU cannot map a page that it may not read")
         if other := self._mappings.overlapping(address, size):
             raise _RuleError(f"the mapping at {address:#x} overlaps that at {other.address:#x}")
-        if len(self._mappings) == MAX_MAPPINGS:
+        self._maps_made += 1
+        if self._maps_made > MAX_MAPPINGS:
             raise _RuleError(f"it exceeds the limit of {MAX_MAPPINGS:,} mappings")
         self._mappings.add(mapping)
         self._mapped += size
@@ -185,6 +203,7 @@ class _Walk:
         if self._mapped > self._max_memory:
             mapped, limit = format_size(self._mapped), format_size(self._max_memory)
             raise _RuleError(f"it brings the mapped memory to {mapped}, over the limit of {limit}")
+        self._move(size)
 
     def _unmap(self, address: int) -> None:
         mapping = self._mappings.containing(address)
@@ -211,3 +230,4 @@ class _Walk:
     def _check_mapped(self, what: str, address: int, size: int) -> None:
         if self._mappings.containing(address, size) is None:
             raise _RuleError(f"{what} at {address:#x} does not lie inside a mapping")
+        self._move(size)

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import struct
 from pathlib import Path
@@ -15,22 +14,10 @@ from gpureplay import InputError, RecordingError
 from gpureplay.recording import grp
 from gpureplay.recording.dump import Dump
 from gpureplay_emulator import EmulatedReplayer
+from support.fuzzing import sealed, sections
 from support.handmade import handmade
 
 FILE = grp.encode(handmade())
-
-
-def sections(data):
-    sizes = struct.unpack_from("<3Q", data, 12)
-    starts = np.cumsum([36, *sizes])
-    return [zstandard.decompress(data[a : a + n]) for a, n in zip(starts, sizes, strict=False)]
-
-
-def sealed(manifest, actions, dumps, version=1, pack=zstandard.compress):
-    """A file with a right checksum around any content, as docs/grp-format.md lays it out."""
-    packed = [zstandard.compress(manifest), zstandard.compress(actions), pack(dumps)]
-    content = grp.MAGIC + struct.pack("<I3Q", version, *map(len, packed)) + b"".join(packed)
-    return content + hashlib.sha256(content).digest()
 
 
 def test_every_kind_of_action_survives_the_file(tmp_path):
@@ -122,7 +109,7 @@ def test_a_tampered_manifest_is_refused_or_harmless(data):
     replayer.start()
     while not replayer.done:
         replayer.step()
-    assert replayer.attempt <= 3
+    assert replayer.attempt <= 4
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

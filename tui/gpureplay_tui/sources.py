@@ -29,8 +29,10 @@ def locate(name: str) -> Path:
     return path
 
 
-def open_recording(name: str, max_memory: int = MAX_MEMORY) -> tuple[Recording, int]:
+def open_recording(
+    name: str, max_memory: int = MAX_MEMORY, key: Path | None = None
+) -> tuple[Recording, int]:
     """A verified recording, and the most bytes that it maps at once."""
-    recording = gpureplay.load(locate(name))
+    recording = gpureplay.load(locate(name), key=key)
     with naming(name):
         return recording, gpureplay.verify(recording, max_memory=max_memory)

@@ -1,7 +1,9 @@
 """Runs recordings in turn, each on the outputs of those before it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
+from pathlib import Path
 
 from attrs import evolve
 
@@ -9,9 +11,9 @@ from gpureplay.errors import InputError
 from gpureplay.recording.model import Recording, Role
 from gpureplay.replayer.arrays import Array, Inputs, bind
 from gpureplay.replayer.buffers import describe_missing
-from gpureplay.replayer.events import DivergedError, Divergence
+from gpureplay.replayer.events import DivergedError, Divergence, Event
 from gpureplay_emulator.faults.spec import FaultSpec
-from gpureplay_emulator.harness.replay import EmulatedReplayer
+from gpureplay_emulator.harness.replay import EmulatedReplayer, Strike
 
 
 class Chain:
@@ -24,7 +26,17 @@ class Chain:
         *,
         gpu: str | None = None,
         faults: Iterable[str] = (),
+        redundant: bool = False,
+        checkpoint_every: int | None = None,
+        save_to: Path | None = None,
+        resume_from: Path | None = None,
     ) -> None:
+        if (save_to or resume_from) and len(recordings) > 1:
+            raise InputError("a checkpoint file serves one recording; replay them one at a time")
+        self._save_to, self._resume_from = save_to, resume_from
+        self._create = partial(
+            EmulatedReplayer, gpu=gpu, redundant=redundant, checkpoint_every=checkpoint_every
+        )
         self._first_jobs = [0, *accumulate(len(recording.jobs) for recording in recordings)]
         self._replayers: list[EmulatedReplayer] = []
         self._inputs: list[Inputs] = []
@@ -36,7 +48,7 @@ class Chain:
         self.attempts = 1
         made: dict[str, Recording] = {}
         for recording in recordings:
-            self._append(recording, supplied, made, gpu)
+            self._append(recording, supplied, made)
             made |= {b.name: recording for b in recording.buffers if b.role is Role.OUTPUT}
         first_actions = [0, *accumulate(len(recording.actions) for recording in recordings)]
         for spec in map(FaultSpec.parse, faults):
@@ -48,6 +60,15 @@ class Chain:
     @property
     def cycles(self) -> int:
         return sum(replayer.cycles for replayer in self._replayers)
+
+    @property
+    def strikes(self) -> list[Strike]:
+        return [strike for replayer in self._replayers for strike in replayer.strikes]
+
+    @property
+    def unstruck(self) -> list[FaultSpec]:
+        struck = {strike.spec for strike in self.strikes}
+        return [spec for r in self._replayers for spec in r.armed if spec not in struck]
 
     @property
     def final_outputs(self) -> dict[str, Array]:
@@ -62,9 +83,14 @@ class Chain:
         """Run once through, yielding the current job's number. Raises `DivergedError`."""
         links = zip(self._replayers, self._inputs, self._passed_on, self._first_jobs, strict=False)
         for replayer, inputs, passed_on, first_job in links:
-            replayer.start({**inputs, **{name: self.outputs[name] for name in passed_on}})
+            if self._resume_from:
+                replayer.resume(self._resume_from, inputs)
+                self._resume_from = None
+            else:
+                replayer.start({**inputs, **{name: self.outputs[name] for name in passed_on}})
             while not replayer.done:
-                replayer.step(slice_ns)
+                if replayer.step(slice_ns) is Event.CHECKPOINTED and self._save_to:
+                    replayer.save_checkpoint(self._save_to)
                 yield first_job + (replayer.recording.job_at(replayer.position) or 0)
             self.attempts += replayer.attempt - 1
             self.divergences += [
@@ -76,9 +102,7 @@ class Chain:
             except DivergedError:
                 raise DivergedError(tuple(self.divergences)) from None
 
-    def _append(
-        self, recording: Recording, supplied: Inputs, made: dict[str, Recording], gpu: str | None
-    ) -> None:
+    def _append(self, recording: Recording, supplied: Inputs, made: dict[str, Recording]) -> None:
         buffers = {key: b for b in recording.buffers for key in (b.name, b.alias) if key}
         passed_on = [b.name for b in recording.buffers if b.role is Role.INPUT and b.name in made]
         for name in passed_on:
@@ -93,6 +117,6 @@ class Chain:
         if notice := describe_missing(recording, [*bound, *passed_on]):
             self.notices.append(notice)
         inputs = {name: own.pop(name) for name in list(own) if buffers[name].role is Role.INPUT}
-        self._replayers.append(EmulatedReplayer(recording, own, gpu=gpu))
+        self._replayers.append(self._create(recording, own))
         self._inputs.append(inputs)
         self._passed_on.append(passed_on)

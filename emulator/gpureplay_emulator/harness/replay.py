@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from attrs import define, frozen
 
 from gpureplay.errors import InputError
+from gpureplay.families import find_chip
 from gpureplay.recording.actions import Map
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.arrays import Inputs
@@ -62,9 +63,10 @@ class EmulatedReplayer(Replayer):
         threads: int | None = None,
         page_seed: int | None = None,
     ) -> None:
-        self.gpu = create_device(
-            gpu or recording.gpu, page_seed=page_seed, executor=executor, threads=threads
-        )
+        chip = find_chip(gpu or recording.gpu)
+        if chip is not recording.chip:
+            raise InputError(recording.chip.describe_mismatch(chip))
+        self.gpu = create_device(chip.name, page_seed=page_seed, executor=executor, threads=threads)
         super().__init__(
             recording,
             self.gpu,
@@ -74,6 +76,7 @@ class EmulatedReplayer(Replayer):
             max_attempts=max_attempts,
             max_memory=max_memory,
         )
+        self._gpu_is_fresh = True
         self.strikes: list[Strike] = []
         self._saboteur = create_saboteur(self.gpu)
         self._armed: list[_Armed] = []

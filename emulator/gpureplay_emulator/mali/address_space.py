@@ -3,7 +3,6 @@
 from functools import cached_property
 
 from gpureplay.device import PAGE_SIZE
-from gpureplay.families.mali import page_table
 from gpureplay.families.mali import registers as reg
 from gpureplay.families.mali.codes import AccessType, AddressMode, MmuCommand
 from gpureplay_emulator.clock import Clock
@@ -69,8 +68,7 @@ class AddressSpace:
     def _command(self, command: int) -> None:
         cycles = timing.MMU_COMMAND
         if command == MmuCommand.UPDATE:
-            self.walker.mode = reg.ADDRESS_MODE.extract(self._registers["TRANSCFG_LO"])
-            self.walker.root = self._registers.pair("TRANSTAB") & page_table.FRAME_MASK
+            self.walker.configure(self._registers["TRANSCFG_LO"], self._registers.pair("TRANSTAB"))
             self.memory.forget()
         elif command in (MmuCommand.UNLOCK, MmuCommand.FLUSH_PT, MmuCommand.FLUSH_MEM):
             locked = self._registers.pair("LOCKADDR")

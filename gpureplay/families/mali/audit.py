@@ -8,7 +8,6 @@ RESETS = (GpuCommand.SOFT_RESET, GpuCommand.HARD_RESET)
 
 # Sampling counters writes to memory, and protected mode changes who may read it.
 _SAFE_COMMANDS = set(GpuCommand) - {GpuCommand.COUNTERS_SAMPLE, GpuCommand.SET_PROTECTED_MODE}
-_SAFE_MODES = (AddressMode.AARCH64_4K, AddressMode.UNMAPPED)
 # The other bits change the depth of the walk, which would turn page tables into data pages.
 _SAFE_TRANSCFG_BITS = reg.ADDRESS_MODE.mask | sum(field.mask for field in reg.WALK_POLICY)
 _SPACE_REGISTERS = {
@@ -19,7 +18,9 @@ _SPACE_REGISTERS = {
 
 
 class MaliAuditor:
-    def __init__(self) -> None:
+    def __init__(self, mode: AddressMode) -> None:
+        self._mode = mode
+        """The one in which the GPU reads the replayer's page table as it was meant."""
         self._written: dict[int, int] = {}
         self._with_table: set[int] = set()
         self._translating: set[int] = set()
@@ -47,11 +48,12 @@ class MaliAuditor:
             self._translating.clear()
 
     def _configure_space(self, space: int, name: str, value: int) -> None:
+        safe_modes = (self._mode, AddressMode.UNMAPPED)
         if name == "COMMAND":
             self._command_space(space, value)
         elif value & ~(_SAFE_TRANSCFG_BITS if name == "TRANSCFG_LO" else 0):
             raise UnsafeWriteError("this would change how the GPU walks the page table")
-        elif name == "TRANSCFG_LO" and reg.ADDRESS_MODE.extract(value) not in _SAFE_MODES:
+        elif name == "TRANSCFG_LO" and reg.ADDRESS_MODE.extract(value) not in safe_modes:
             mode = reg.ADDRESS_MODE.describe(value)
             raise UnsafeWriteError(f"address mode {mode} would bypass the replayer's page table")
 
@@ -61,9 +63,10 @@ class MaliAuditor:
         if command != MmuCommand.UPDATE:
             return
         config = self._written.get(reg.space_register(space, "TRANSCFG_LO"), 0)
-        if reg.ADDRESS_MODE.extract(config) == AddressMode.UNMAPPED:
+        mode = reg.ADDRESS_MODE.extract(config)
+        if mode == AddressMode.UNMAPPED:
             self._translating.discard(space)
-        elif config and space in self._with_table:
+        elif mode == self._mode and space in self._with_table:
             self._translating.add(space)
         else:
             raise UnsafeWriteError(f"address space {space} has no page table and format yet")

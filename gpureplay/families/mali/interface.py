@@ -15,13 +15,16 @@ from gpureplay.families.family import (
 from gpureplay.families.mali import page_table
 from gpureplay.families.mali import registers as reg
 from gpureplay.families.mali.audit import RESETS, MaliAuditor
+from gpureplay.families.mali.chips import Identity
 from gpureplay.families.mali.codes import GpuCommand, JobCommand, Line, MmuCommand
 from gpureplay.families.mali.diagnosis import diagnose
+from gpureplay.families.mali.page_table import TableFormat
 from gpureplay.families.mali.registers import REGISTERS, slot_register, space_register
 from gpureplay.families.registers import WORD_MASK
 
 _RESULT_SIZE = 8
 _NEXT_JOB_OFFSET = 24
+_WRITE_BACK = 2
 _FLUSH_NS = 100_000
 _RESET_NS = 1_000_000
 
@@ -51,8 +54,26 @@ class Mali:
         slot_register(slot, "FLUSH_ID_NEXT"): REGISTERS.offset("LATEST_FLUSH")
         for slot in range(reg.JOB_SLOTS)
     }
-    address_bits = page_table.ADDRESS_BITS
     attribute_mask = page_table.ATTRIBUTE_MASK
+
+    def __init__(
+        self, identity: Identity, table_format: TableFormat, *, read_allocates: bool = False
+    ) -> None:
+        self.identity = identity
+        self.table_format = table_format
+        self.address_bits = identity["MMU_FEATURES"] & 0xFF
+        self.cores = identity["SHADER_PRESENT_LO"]
+        """A bit for each."""
+        self.resident_threads = self.cores.bit_count() * identity["THREAD_MAX_THREADS"]
+        self.translation_config = reg.ADDRESS_MODE.insert(table_format.mode)
+        """What the vendor's driver writes to TRANSCFG."""
+        if table_format is not page_table.LPAE:
+            cache_policy, _, read_allocate = reg.WALK_POLICY
+            self.translation_config |= cache_policy.insert(_WRITE_BACK)
+            self.translation_config |= read_allocate.insert(read_allocates)
+
+    def __deepcopy__(self, memo: object) -> "Mali":
+        return self
 
     def starts_job(self, register: int, value: int) -> bool:
         return register in reg.SLOT_STARTED_BY and value == JobCommand.START
@@ -82,10 +103,10 @@ class Mali:
         return _TABLE_SPACES.get(register)
 
     def auditor(self) -> MaliAuditor:
-        return MaliAuditor()
+        return MaliAuditor(self.table_format.mode)
 
     def page_table(self, memory: PageMemory) -> page_table.MaliPageTable:
-        return page_table.MaliPageTable(memory)
+        return page_table.MaliPageTable(memory, self.table_format)
 
     def read_page_table(self, device: Device, written: Mapping[int, int]) -> dict[int, PageEntry]:
         entries: dict[int, PageEntry] = {}
@@ -95,10 +116,11 @@ class Mali:
                 root := (written.get(low + 4, 0) << 32 | written.get(low, 0))
                 & page_table.FRAME_MASK
             ):
-                entries.update(page_table.read_entries(device.read_memory, root))
+                entries.update(page_table.read_entries(device.read_memory, self.table_format, root))
         return entries
 
     def point_at_page_table(self, space: int, root: int) -> Routine:
+        root |= self.table_format.root_flags
         return [
             Write(space_register(space, "TRANSTAB_LO"), root & WORD_MASK),
             Write(space_register(space, "TRANSTAB_HI"), root >> 32),

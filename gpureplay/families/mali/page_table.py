@@ -1,12 +1,14 @@
-"""Four-level page tables in the AArch64 format with 4 KB pages."""
+"""Four-level page tables with 4 KB pages, in the AArch64 format or Mali's older LPAE one."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
+from attrs import frozen
 
 from gpureplay.device import PAGE_SIZE, PageMemory, Pages
 from gpureplay.families.family import PageEntry, Permission
+from gpureplay.families.mali.codes import AddressMode
 
 LEVELS = 4
 ENTRIES = 512
@@ -17,7 +19,7 @@ TABLE_OR_PAGE = 0b11
 BLOCK = 0b01
 INVALID = 0b10
 READABLE = 1 << 6
-READ_ONLY = 1 << 7
+WRITE_BIT = 1 << 7
 ACCESSED = 1 << 10
 NO_EXECUTE = 1 << 54
 FRAME_MASK = (1 << ADDRESS_BITS) - PAGE_SIZE
@@ -28,6 +30,36 @@ CACHE_POLICY_SHIFT = 2
 ATTRIBUTE_MASK = 7 << CACHE_POLICY_SHIFT | INNER_SHAREABLE
 
 
+LPAE_MODE_MASK, LPAE_IDENTITY, LPAE_TABLE, LPAE_READ_INNER = 0b11, 0b10, 0b11, 0b100
+"""With LPAE, the root's low bits choose the address mode."""
+
+
+@frozen
+class TableFormat:
+    name: str
+    mode: AddressMode
+    page: int
+    """The type of an entry in the last level."""
+    accessed: int
+    """The flag that every entry needs, if any."""
+    writable: int
+    """What the `WRITE_BIT` of a writable page holds."""
+    root_flags: int
+
+    def entry_flags(self, permission: Permission, attributes: int) -> int:
+        flags = self.page | self.accessed | READABLE | self.writable | attributes
+        if Permission.WRITE not in permission:
+            flags ^= WRITE_BIT
+        return flags if Permission.EXECUTE in permission else flags | NO_EXECUTE
+
+    def is_leaf(self, entry: int, level: int) -> bool:
+        return level > 0 and entry & TYPE_MASK == (self.page if level == LEVELS - 1 else BLOCK)
+
+
+AARCH64 = TableFormat("AArch64", AddressMode.AARCH64_4K, TABLE_OR_PAGE, ACCESSED, 0, 0)
+LPAE = TableFormat("LPAE", AddressMode.LEGACY, BLOCK, 0, WRITE_BIT, LPAE_TABLE | LPAE_READ_INNER)
+
+
 def level_shift(level: int) -> int:
     return 39 - 9 * level
 
@@ -36,44 +68,38 @@ def entry_index(address: int, level: int) -> int:
     return (address >> level_shift(level)) % ENTRIES
 
 
-def _entry_flags(permission: Permission, attributes: int) -> int:
-    flags = TABLE_OR_PAGE | ACCESSED | READABLE | attributes
-    if Permission.WRITE not in permission:
-        flags |= READ_ONLY
-    if Permission.EXECUTE not in permission:
-        flags |= NO_EXECUTE
-    return flags
-
-
 @cache
-def _permission(flags: int) -> Permission:
+def _permission(flags: int, writable: int) -> Permission:
     return (
         (Permission.READ if flags & READABLE else Permission(0))
-        | (Permission(0) if flags & READ_ONLY else Permission.WRITE)
+        | (Permission.WRITE if flags & WRITE_BIT == writable else Permission(0))
         | (Permission(0) if flags & NO_EXECUTE else Permission.EXECUTE)
     )
 
 
 def read_entries(
-    read: Callable[[int, int], bytes], table: int, level: int = 0, base: int = 0
+    read: Callable[[int, int], bytes], form: TableFormat, table: int, level: int = 0, base: int = 0
 ) -> Iterator[tuple[int, PageEntry]]:
     """Walk a table that a driver built, for the address and the entry of each mapped page."""
     size = 1 << level_shift(level)
-    for index, entry in enumerate(np.frombuffer(read(table, PAGE_SIZE), "<u8").tolist()):
-        address, frame, kind = base + index * size, entry & FRAME_MASK, entry & TYPE_MASK
-        if kind == TABLE_OR_PAGE and level < LEVELS - 1:
-            yield from read_entries(read, frame, level + 1, address)
-        elif level and kind == (TABLE_OR_PAGE if level == LEVELS - 1 else BLOCK):
-            access = _permission(entry & ~FRAME_MASK), entry & ATTRIBUTE_MASK
+    entries = np.frombuffer(read(table, PAGE_SIZE), "<u8")
+    valid = np.flatnonzero(entries & 1)
+    for index, entry in zip(valid.tolist(), entries[valid].tolist(), strict=True):
+        address, frame = base + index * size, entry & FRAME_MASK
+        if form.is_leaf(entry, level):
+            access = _permission(entry & ~FRAME_MASK, form.writable), entry & ATTRIBUTE_MASK
             for offset in range(0, size, PAGE_SIZE):
                 yield address + offset, PageEntry(frame + offset, *access)
+        elif entry & TYPE_MASK == TABLE_OR_PAGE and level < LEVELS - 1:
+            yield from read_entries(read, form, frame, level + 1, address)
 
 
 class MaliPageTable:
     """Builds the tables in device memory, and never trusts what it could read back from there."""
 
-    def __init__(self, device: PageMemory) -> None:
+    def __init__(self, device: PageMemory, form: TableFormat = AARCH64) -> None:
         self._device = device
+        self._format = form
         self._tables: dict[tuple[int, int], int] = {}
 
     @property
@@ -81,7 +107,8 @@ class MaliPageTable:
         return self._table(0, 0)
 
     def map(self, address: int, pages: Pages, permission: Permission, attributes: int) -> None:
-        self._write_entries(address, pages | np.uint64(_entry_flags(permission, attributes)))
+        flags = self._format.entry_flags(permission, attributes)
+        self._write_entries(address, pages | np.uint64(flags))
 
     def unmap(self, address: int, count: int) -> None:
         self._write_entries(address, np.full(count, INVALID, np.uint64))
@@ -107,6 +134,6 @@ class MaliPageTable:
             table = self._tables[key] = int(self._device.allocate_pages(1)[0])
             if level:
                 slot = self._table(level - 1, address) + 8 * entry_index(address, level - 1)
-                entry = table | ACCESSED | TABLE_OR_PAGE
+                entry = table | self._format.accessed | TABLE_OR_PAGE
                 self._device.write_memory(slot, entry.to_bytes(8, "little"))
         return self._tables[key]

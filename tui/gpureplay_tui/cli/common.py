@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,15 +29,35 @@ fault_option = click.option(
     "faults",
     multiple=True,
     metavar="SPEC",
-    help="KIND@job=N[,KEY=VALUE]...[,persistent]; KIND is core-offline, pte-corrupt or job-hang.",
+    help="KIND@job=N[,KEY=VALUE]...[,persistent]; `gpureplay faults` lists the kinds. Repeatable.",
 )
 gpu_option = click.option("--gpu", metavar="CHIP", help=f"The chip to emulate: {', '.join(CHIPS)}.")
+key_option = click.option(
+    "--key", type=Path, metavar="PUBLIC", help="Refuse a file that lacks this key's signature."
+)
+redundant_option = click.option(
+    "--redundant", is_flag=True, help="Run everything twice, and a third time if the two differ."
+)
+checkpoint_every_option = click.option(
+    "--checkpoint-every",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Take a checkpoint every N jobs, to recover or resume from.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 version_option = click.version_option(package_name="gpureplay", message="gpureplay %(version)s")
 
 
 def say(text: str) -> None:
     click.echo(printable(text))
+
+
+def say_table(rows: Sequence[Sequence[str]], *, numbers: bool = False) -> None:
+    """With `numbers`, all columns but the first are flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        cells = map(str.rjust if numbers else str.ljust, others, widths[1:])
+        say("  ".join([first.ljust(widths[0]), *cells]).rstrip())
 
 
 def warn(text: str) -> None:
@@ -92,6 +112,9 @@ class Progress:
             self._next_update = time.monotonic() + 0.1
             self._shown = True
             click.echo(f"\r{printable(text)[:78]}\x1b[K", err=True, nl=False)
+
+    def show_bar(self, done: int, total: int, text: str) -> None:
+        self.show(f"[{'#' * (30 * done // max(1, total)):.<30}] {text}")
 
     def clear(self) -> None:
         if self._shown:

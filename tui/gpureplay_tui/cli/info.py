@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ from gpureplay import InputError, Recording, Role
 from gpureplay.recording.model import Phase
 from gpureplay.replayer.verifier import MAX_MEMORY
 from gpureplay.text import count, format_duration, format_size, printable
-from gpureplay_tui.cli.common import json_option, say
+from gpureplay_tui.cli.common import json_option, key_option, say, say_table
 from gpureplay_tui.sources import open_recording
 
 
@@ -39,10 +40,8 @@ def info(source: str, as_json: bool) -> None:
         for b in sorted(recording.buffers, key=lambda buffer: list(Role).index(buffer.role))
     ]
     columns = 5 if any(buffer.alias for buffer in recording.buffers) else 4
-    widths = [max(len(row[n]) for row in rows) for n in range(columns)]
     say("")
-    for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+    say_table([row[:columns] for row in rows])
 
 
 @click.command()
@@ -52,13 +51,15 @@ def info(source: str, as_json: bool) -> None:
     metavar="SIZE",
     help=f"The most that it may map, such as 64M. [default: {format_size(MAX_MEMORY)}]",
 )
-def verify(source: str, max_memory: str | None) -> None:
+@key_option
+def verify(source: str, max_memory: str | None, key: Path | None) -> None:
     """Check that a recording is whole and safe to replay."""
     limit = MAX_MEMORY if max_memory is None else _parse_size(max_memory)
-    recording, mapped = open_recording(source, limit)
+    recording, mapped = open_recording(source, limit, key)
     for dump in recording.dumps:
         dump.load()
-    say(f"{source}: ok, {count(len(recording.actions), 'action')}, maps {format_size(mapped)}")
+    facts = f"{count(len(recording.actions), 'action')}, maps {format_size(mapped)}"
+    say(f"{source}: ok, {facts}" + (f", signed by {key}" if key else ""))
 
 
 def _parse_size(text: str) -> int:

@@ -2,14 +2,20 @@
 
 import click
 
+from gpureplay_tui.cli.campaign import campaign, faults
 from gpureplay_tui.cli.common import HELP_OPTIONS, run_command, version_option
 from gpureplay_tui.cli.importing import import_command
 from gpureplay_tui.cli.info import info, verify
+from gpureplay_tui.cli.keys import keygen, sign
+from gpureplay_tui.cli.port import port
 from gpureplay_tui.cli.record import record
 from gpureplay_tui.cli.replay import replay
 
 
-@click.group(context_settings=HELP_OPTIONS, commands=[import_command, info, record, replay, verify])
+@click.group(
+    context_settings=HELP_OPTIONS,
+    commands=[campaign, faults, keygen, port, sign, import_command, info, record, replay, verify],
+)
 @version_option
 def cli() -> None:
     """Record GPU workloads, and replay them on an emulated GPU.

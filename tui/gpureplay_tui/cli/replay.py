@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpureplay_emulator.harness.chain import Chain
 
 _SLICE_NS = 2_000_000
+_CHECKPOINT_EVERY = 16
 
 
 @click.command()
@@ -34,6 +35,16 @@ _SLICE_NS = 2_000_000
 @click.option(
     "--repeat", type=click.IntRange(1), default=1, metavar="N", help="Run the run phase N times."
 )
+@common.key_option
+@common.redundant_option
+@common.checkpoint_every_option
+@click.option(
+    "--checkpoint",
+    type=Path,
+    metavar="FILE",
+    help=f"Keep the latest checkpoint here; by default one every {_CHECKPOINT_EVERY} jobs.",
+)
+@click.option("--resume", type=Path, metavar="FILE", help="Go on from a checkpoint file.")
 @common.json_option
 def replay(
     sources: tuple[str, ...],
@@ -42,6 +53,11 @@ def replay(
     gpu: str | None,
     faults: tuple[str, ...],
     repeat: int,
+    key: Path | None,
+    redundant: bool,
+    checkpoint_every: int | None,
+    checkpoint: Path | None,
+    resume: Path | None,
     as_json: bool,
 ) -> None:
     """Replay on an emulated GPU, and summarise the outputs.
@@ -50,10 +66,19 @@ def replay(
     """
     from gpureplay_emulator.harness.chain import Chain
 
-    recordings = [open_recording(source)[0] for source in sources]
-    if output:
-        common.check_writable(output)
-    chain = Chain(recordings, read_inputs(inputs, recordings), gpu=gpu, faults=faults)
+    recordings = [open_recording(source, key=key)[0] for source in sources]
+    for path in filter(None, (output, checkpoint)):
+        common.check_writable(path)
+    chain = Chain(
+        recordings,
+        read_inputs(inputs, recordings),
+        gpu=gpu,
+        faults=faults,
+        redundant=redundant,
+        checkpoint_every=checkpoint_every or (_CHECKPOINT_EVERY if checkpoint else None),
+        save_to=checkpoint,
+        resume_from=resume,
+    )
     for notice in chain.notices:
         warn(f"note: {notice}")
     try:
@@ -64,15 +89,18 @@ def replay(
     except DivergedError:
         if as_json:
             _print_json(chain, "diverged")
+        else:
+            _tell_story(chain, warn)
         raise
+    for spec in chain.unstruck:
+        warn(f"note: the moment for {spec} never came")
     if output:
         _save(chain.outputs, output)
     status = "recovered" if chain.divergences else "ok"
     if as_json:
         _print_json(chain, status)
         return
-    for divergence in chain.divergences:
-        say(f"attempt {divergence.attempt} diverged at {divergence.message}")
+    _tell_story(chain, say)
     attempts = f" on attempt {chain.attempts}" if chain.divergences else ""
     runs = f"{count(repeat, 'run')}, " if repeat > 1 else ""
     say(f"{status}{attempts}: {runs}{count(chain.jobs, 'job')}, {count(chain.cycles, 'cycle')}")
@@ -85,9 +113,17 @@ def replay(
 def _run(chain: "Chain", line: Progress, prefix: str) -> dict[str, Array]:
     for job in chain.run(_SLICE_NS):
         if line.due:
-            filled = 30 * job // max(1, chain.jobs)
-            line.show(f"[{'#' * filled:.<30}] {prefix}job {job}/{chain.jobs}")
+            line.show_bar(job, chain.jobs, f"{prefix}job {job}/{chain.jobs}")
     return dict(chain.outputs)
+
+
+def _tell_story(chain: "Chain", tell: Callable[[str], None]) -> None:
+    lines = [(s.attempt, f"{s.spec.kind} struck: {s.effect}") for s in chain.strikes]
+    lines += [
+        (d.attempt, f"attempt {d.attempt} diverged at {d.message}") for d in chain.divergences
+    ]
+    for _, text in sorted(lines, key=lambda line: line[0]):
+        tell(text)
 
 
 def _print_json(chain: "Chain", status: str) -> None:
@@ -108,6 +144,10 @@ def _print_json(chain: "Chain", status: str) -> None:
         "attempts": chain.attempts,
         "cycles": chain.cycles,
         "divergences": divergences,
+        "faults": [
+            {"spec": str(s.spec), "attempt": s.attempt, "cycle": s.cycle, "effect": s.effect}
+            for s in chain.strikes
+        ],
         "outputs": {
             name: {"dtype": str(array.dtype), "shape": array.shape, "summary": summarise(array)}
             for name, array in outputs.items()

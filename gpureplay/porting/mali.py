@@ -1,0 +1,100 @@
+"""The patches that move a recording from one Mali chip to a larger one."""
+
+import re
+from collections import defaultdict
+
+from attrs import evolve
+
+from gpureplay.families import Chip
+from gpureplay.families.mali import registers as reg
+from gpureplay.families.mali.codes import AddressMode, MmuCommand
+from gpureplay.families.mali.interface import Mali
+from gpureplay.families.mali.page_table import LPAE
+from gpureplay.porting.mali_scratch import grow_scratch
+from gpureplay.porting.patch import Patch, insert_actions
+from gpureplay.recording import actions as act
+from gpureplay.recording.model import Recording
+
+_PAGE_TABLE, _MMU, _AFFINITY = "page-table format", "MMU configuration", "core affinity"
+_IDENTITY, _POWER = "identity read", "power mask"
+_ORDER = (_PAGE_TABLE, _MMU, _AFFINITY, _IDENTITY, _POWER)
+
+_AARCH64_POLICIES = {0x48: 0x88, 0x4D: 0x8D, 0x4F: 0x8F}
+"""By the LPAE cache policy that means the same."""
+
+
+def port_mali(
+    recording: Recording, target: Chip, *, affinity: bool
+) -> tuple[Recording, list[Patch]]:
+    old, new = recording.chip.family, target.family
+    assert isinstance(old, Mali)
+    assert isinstance(new, Mali)
+    patcher = _Patcher(old, new, affinity)
+    actions = [patcher.patch(index, action) for index, action in enumerate(recording.actions)]
+    patches = [Patch(*key, tuple(places)) for key, places in patcher.changes.items()]
+    patches.sort(key=lambda patch: _ORDER.index(patch.kind))
+    dumps = list(recording.dumps)
+    patches += grow_scratch(recording, old, new, patcher.before, dumps)
+    ported = evolve(recording, gpu=target.name, actions=tuple(actions), dumps=tuple(dumps))
+    return insert_actions(ported, patcher.before), patches
+
+
+class _Patcher:
+    def __init__(self, old: Mali, new: Mali, affinity: bool) -> None:
+        self._old, self._new, self._affinity = old, new, affinity
+        self._converts = old.table_format is LPAE and new.table_format is not LPAE
+        self._configured: set[int] = set()
+        self.changes: dict[tuple[str, str], list[int]] = defaultdict(list)
+        self.before: dict[int, list[act.Action]] = defaultdict(list)
+
+    def patch(self, index: int, action: act.Action) -> act.Action:
+        if isinstance(action, act.Map) and self._converts:
+            # A recording holds mappings and no tables, so the replayer does the rewriting.
+            change = f"{self._old.table_format.name} -> {self._new.table_format.name} entries"
+            self.changes[_PAGE_TABLE, change].append(index)
+        if not isinstance(action, act.Write | act.Check | act.Poll):
+            return action
+        name = reg.REGISTERS.name(action.register)
+        if isinstance(action, act.Write):
+            self._configure_if_due(index, name, action)
+        kind, value = self._new_value(name, action.value)
+        if not isinstance(action, act.Write):
+            value &= action.mask
+        if value != action.value:
+            self.changes[kind, f"{name} {action.value:#x} -> {value:#x}"].append(index)
+        return evolve(action, value=value)
+
+    def _new_value(self, name: str, value: int) -> tuple[str, int]:
+        old, new = self._old, self._new
+        if name in old.identity or name in new.identity:
+            return _IDENTITY, new.identity.get(name, 0)
+        if re.fullmatch(r"SHADER_(PWRON|PWROFF|READY|PWRTRANS)_LO", name):
+            return _POWER, new.cores if value == old.cores else value
+        if re.fullmatch(r"JS\d_AFFINITY(_NEXT)?_LO", name):
+            if value & old.cores == old.cores and self._affinity:
+                return _AFFINITY, value | new.cores
+            return _AFFINITY, value & old.cores
+        if re.fullmatch(r"AS\d_TRANSCFG_LO", name):
+            if reg.ADDRESS_MODE.extract(value) == AddressMode.UNMAPPED:
+                return _MMU, value
+            return _MMU, new.translation_config
+        if re.fullmatch(r"AS\d_MEMATTR_(LO|HI)", name) and self._converts:
+            policies = bytes(_AARCH64_POLICIES.get(p, p) for p in value.to_bytes(4, "little"))
+            return _MMU, int.from_bytes(policies, "little")
+        return "", value
+
+    def _configure_if_due(self, index: int, name: str, write: act.Write) -> None:
+        """LPAE is what a reset selects, so a driver for it need never write TRANSCFG."""
+        if self._old.resets(write.register, write.value):
+            self._configured.clear()
+        elif found := re.fullmatch(r"AS(\d)_(TRANSCFG_LO|COMMAND)", name):
+            space = int(found[1])
+            if found[2] == "TRANSCFG_LO":
+                self._configured.add(space)
+            elif write.value == MmuCommand.UPDATE and space not in self._configured:
+                self._configured.add(space)
+                value = self._new.translation_config
+                self.before[index].append(
+                    act.Write(reg.space_register(space, "TRANSCFG_LO"), value)
+                )
+                self.changes[_MMU, f"AS{space}_TRANSCFG_LO unset -> {value:#x}"].append(index)
