@@ -24,7 +24,7 @@ LEAP_KB = 256 << 10
 
 
 def give_up(*_):
-    raise TimeoutError(f"the case took more than {HANG_SECONDS} s of CPU")
+    raise RuntimeError(f"the case took more than {HANG_SECONDS} s of CPU")
 
 
 def peak_kb():

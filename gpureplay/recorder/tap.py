@@ -10,7 +10,7 @@ from gpureplay.families.family import Family
 from gpureplay.recorder.folding import RegisterAccess, TraceEntry, fold
 from gpureplay.recorder.memory import MemoryWatcher, Transfer, join
 from gpureplay.recording import actions as act
-from gpureplay.replayer.verifier import MAX_WAIT_NS
+from gpureplay.recording.limits import MAX_WAIT_NS
 from gpureplay.text import format_duration
 
 

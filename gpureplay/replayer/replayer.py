@@ -10,6 +10,7 @@ from gpureplay.device import Device
 from gpureplay.errors import InputError
 from gpureplay.families import CHIPS
 from gpureplay.files import PathLike
+from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.arrays import Inputs, to_array
 from gpureplay.replayer.buffers import CallerBuffers, describe_missing
@@ -19,7 +20,7 @@ from gpureplay.replayer.events import DivergedError, Divergence, Event, Mismatch
 from gpureplay.replayer.executor import Executor
 from gpureplay.replayer.memory import GpuMemory
 from gpureplay.replayer.redundancy import Ballot
-from gpureplay.replayer.verifier import MAX_MEMORY, verify
+from gpureplay.replayer.verifier import verify
 
 MAX_ATTEMPTS = 4
 """The first, then after a soft reset, after a hard reset, and with no checkpoint."""

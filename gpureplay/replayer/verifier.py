@@ -20,8 +20,6 @@ from gpureplay.recording.model import Phase, Recording, Role
 from gpureplay.replayer.ranges import Ranges
 from gpureplay.text import format_duration, format_size
 
-__all__ = ["MAX_MEMORY", "verify"]
-
 
 def verify(recording: Recording, *, max_memory: int = MAX_MEMORY) -> int:
     """Return the most bytes that the recording maps at once, or raise `RecordingError`."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import gpureplay
 from gpureplay import InputError, Recording
 from gpureplay.importers import naming
-from gpureplay.replayer.verifier import MAX_MEMORY
+from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.text import abridge
 
 _IN_WHEEL = Path(__file__).parent / "sample_recordings"

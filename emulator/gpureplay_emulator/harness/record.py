@@ -18,8 +18,8 @@ from gpureplay.families import DEFAULT_CHIP, Chip, find_chip
 from gpureplay.files import PathLike
 from gpureplay.recorder.recorder import Arrays, Step, record
 from gpureplay.recorder.tap import Tap
+from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Recording
-from gpureplay.replayer.verifier import MAX_MEMORY
 from gpureplay.text import format_size
 from gpureplay_emulator.devices import create_device
 from gpureplay_emulator.stack.context import Context

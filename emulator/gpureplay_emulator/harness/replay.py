@@ -7,11 +7,11 @@ from attrs import define, frozen
 from gpureplay.errors import InputError
 from gpureplay.families import find_chip
 from gpureplay.recording.actions import Map
+from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.arrays import Inputs
 from gpureplay.replayer.events import Event
 from gpureplay.replayer.replayer import MAX_ATTEMPTS, Replayer, Stage
-from gpureplay.replayer.verifier import MAX_MEMORY
 from gpureplay.text import format_duration
 from gpureplay_emulator.clock import NEVER, Jitter
 from gpureplay_emulator.devices import create_device, create_saboteur

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from gpureplay import InputError, Recording, Role
+from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Phase
-from gpureplay.replayer.verifier import MAX_MEMORY
 from gpureplay.text import count, format_duration, format_size, printable
 from gpureplay_tui.cli.common import json_option, key_option, say, say_table
 from gpureplay_tui.sources import open_recording

@@ -10,8 +10,8 @@ import onnx
 from onnx import numpy_helper
 
 from gpureplay.errors import InputError
+from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.replayer.arrays import Array
-from gpureplay.replayer.verifier import MAX_MEMORY
 from gpureplay.text import format_size
 from gpureplay_emulator.stack.onnx_runtime.call import Value
 from gpureplay_emulator.stack.onnx_runtime.graph import Node
