@@ -15,6 +15,7 @@ from gpureplay.recorder.folding import RegisterAccess
 
 HISTORY, MEMORY, SYNCED = "gr_io_history", "gr_mem_contents", "gr_sync_as"
 
+_LARGEST_HISTORY = 256 << 20
 _SEPARATOR = r"""["']?\s*[,;\t|]\s*["']?"""
 _HEX = r"(?:0x)?([0-9a-f]{1,8})"
 _ACCESS = re.compile(
@@ -41,7 +42,7 @@ class Region:
 def read_history(folder: Path) -> list[RegisterAccess]:
     accesses: list[RegisterAccess] = []
     time_ns = 0
-    for number, raw in enumerate(read_text(folder / HISTORY).split("\n"), 1):
+    for number, raw in enumerate(read_text(folder / HISTORY, _LARGEST_HISTORY).split("\n"), 1):
         line = raw.strip()
         if match := _ACCESS.fullmatch(line):
             delay, kind, register, value = match.groups()

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import assert_never
 
 from gpureplay.device import Device
-from gpureplay.families.family import Routine
+from gpureplay.families.family import Diagnosis, Routine
 from gpureplay.recording import actions as act
 from gpureplay.recording.describe import expectation
 from gpureplay.recording.model import Buffer, Recording
@@ -97,7 +97,12 @@ class Executor:
     def reset_gpu(self, *, hard: bool) -> None:
         self._wait_began = None
         self._spaces.clear()
-        self._run(self._family.reset(hard=hard))
+        try:
+            self._run(self._family.reset(hard=hard))
+        except MismatchError as mismatch:
+            cause = f"the {'hard' if hard else 'soft'} reset did not finish"
+            mismatch.diagnosis = Diagnosis(cause, None, ())
+            raise
 
     def restore_memory(self) -> None:
         """Return to before the setup phase, whose actions then rebuild every byte."""

@@ -73,6 +73,7 @@ def test_every_altered_byte_is_noticed():
         (b"PK\3\4" + bytes(99), "not a .grp"),
         (FILE + b"\n", "altered"),
         (sealed(*sections(FILE), version=2), "version 2, newer .* upgrade"),
+        (sealed(bytes(33 << 20), b"", b""), "manifest section may unpack to more than 32 MB"),
         (sealed(b"[" * 100_000, b"", b""), "not valid JSON"),
         (sealed(sections(FILE)[0], struct.pack("<5Q", 99, 0, 0, 0, 0), b""), "unknown kind"),
         (sealed(sections(FILE)[0], b"x", b""), "middle of one"),

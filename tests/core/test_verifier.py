@@ -1,10 +1,17 @@
+import ast
+import inspect
+import traceback
+
 import pytest
 from attrs import evolve
 
-from gpureplay import RecordingError, Replayer, verify
+from gpureplay import RecordingError, Replayer, load, verify
 from gpureplay.families.family import Permission
+from gpureplay.families.mali import audit
 from gpureplay.families.mali.registers import REGISTERS
 from gpureplay.recording import actions as act
+from gpureplay.recording import limits
+from gpureplay.replayer import verifier
 from gpureplay_emulator import create_device
 from support.bench import CODE, DATA, RW
 from support.handmade import handmade, inserted, write
@@ -52,6 +59,9 @@ HOSTILE = [
     (SETUP, [act.Map(FREE, 4096, Permission.WRITE)], "may not read"),
     (SETUP, [act.Map(FREE, 3 << 30, RW)], "over the limit of 2 GB"),
     (SETUP, [act.Map(FREE + (n << 12), 4096, RW) for n in range(16_384)], "16,384 mappings"),
+    (RUN, [act.WaitInterrupt(1, 31 * 10**9)] * 2, "waits for 62.0 s"),
+    (SETUP, [act.Map(FREE, 1 << 30, RW), act.Unmap(FREE)] * 16, "over the limit of 16 GB"),
+    (SETUP, [act.Map(FREE, 4096, RW), act.Unmap(FREE)] * 16_384, "limit of 16,384 mappings"),
     (RUN, [act.Map(FREE, 4096, RW)], "cannot repeat"),
     (RUN, [act.Unmap(FREE)], "no mapping starts"),
     (RUN, [act.Unmap(DATA)], "input 'x' at .* inside a mapping"),
@@ -76,23 +86,67 @@ def with_buffer(**changes):
     return evolve(GOOD, buffers=(evolve(GOOD.buffers[0], **changes), *GOOD.buffers[1:]))
 
 
+INCONSISTENT = [
+    (evolve(GOOD, run_start=1), "phases are out of order"),
+    (evolve(GOOD, actions=GOOD.actions[:1] * 4_000_001), "4,000,000 actions"),
+    (with_buffer(size=2 << 30), "buffers add up to"),
+    (evolve(GOOD, jobs=GOOD.jobs[::-1]), "between its neighbours"),
+    (with_buffer(name="x"), "name of its own"),
+    (with_buffer(alias="buf1"), "name of its own"),
+    (with_buffer(shape=(17,)), "does not fit"),
+    (with_buffer(default=1), "no default that fits"),
+    (with_buffer(size=4097), "inside a mapping"),
+    (evolve(GOOD, actions=GOOD.actions[:-1]), "'total' is never copied"),
+]
+
+
 @pytest.mark.parametrize(
     ("recording", "cause"),
-    [
-        (evolve(GOOD, run_start=1), "phases are out of order"),
-        (evolve(GOOD, jobs=GOOD.jobs[::-1]), "between its neighbours"),
-        (with_buffer(name="x"), "name of its own"),
-        (with_buffer(alias="buf1"), "name of its own"),
-        (with_buffer(shape=(17,)), "does not fit"),
-        (with_buffer(default=1), "no default that fits"),
-        (with_buffer(size=4097), "inside a mapping"),
-        (evolve(GOOD, actions=GOOD.actions[:-1]), "'total' is never copied"),
-    ],
+    INCONSISTENT,
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_inconsistent_tables_are_refused(recording, cause):
     with pytest.raises(RecordingError, match=cause):
         verify(recording)
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        (write("AS0_TRANSCFG_LO", 6), "AARCH64_4K would bypass"),
+        (write("AS1_COMMAND", 1), "space 1 has no page table"),
+        (act.Map(1 << 33, 4096, RW), "outside the address space"),
+    ],
+)
+def test_the_rules_follow_the_chip(action, cause):
+    recording = evolve(GOOD, gpu="mali-g31-mp2", actions=(action,), jobs=(), buffers=())
+    with pytest.raises(RecordingError, match=cause):
+        verify(evolve(recording, setup_start=0, run_start=1))
+
+
+def test_every_rule_has_a_hostile_recording_above():
+    """Each `raise` in the verifier and the auditor is reached by one of them."""
+    rules = {
+        (module.__file__, node.lineno)
+        for module in (verifier, audit)
+        for node in ast.walk(ast.parse(inspect.getsource(module)))
+        if isinstance(node, ast.Raise)
+    }
+    hostile = [inserted(GOOD, index, *actions) for index, actions, _ in HOSTILE]
+    for recording in hostile + [recording for recording, _ in INCONSISTENT]:
+        with pytest.raises(RecordingError) as refusal:
+            verify(recording)
+        for error in filter(None, (refusal.value, refusal.value.__context__)):
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            rules.discard((frame.filename, frame.lineno))
+    assert not rules
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.grp").open("wb") as file:
+        file.truncate(limits.MAX_FILE_SIZE + 1)
+    with pytest.raises(RecordingError, match="larger than the limit"):
+        load(tmp_path / "huge.grp")
 
 
 def test_the_memory_bound_is_the_peak():

@@ -106,6 +106,14 @@ def test_a_fault_can_be_injected_while_its_job_runs():
     assert output(replayer) == clean_digits()
 
 
+def test_a_fault_for_a_job_that_has_ended_spares_the_next():
+    replayer = digits()
+    while replayer.position < DIGITS.jobs[2].end - 1:
+        replayer.step()
+    spec = replayer.inject("job-hang@job=2")
+    assert (replayer.finish().status, replayer.armed) == ("ok", (spec,))
+
+
 def test_a_persistent_fault_at_a_cycle_returns_at_the_same_action():
     replayer = digits("job-hang@cycle=0,persistent")
     finish(replayer)

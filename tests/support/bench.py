@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpureplay import Device
 from gpureplay.families import CHIPS
 from gpureplay.families.family import Permission, Write
 from gpureplay.families.mali.codes import Status
@@ -94,6 +95,15 @@ class Bench:
 
     def get(self, count, dtype=np.uint32, offset=0):
         return np.frombuffer(self.memory.read(DATA + offset, 4 * count), dtype)
+
+
+class Board:
+    """A device with only what real hardware can offer: no dirty pages."""
+
+    def __init__(self):
+        gpu = create_device()
+        for name in filter(lambda name: name[0] != "_", dir(Device)):
+            setattr(self, name, getattr(gpu, name))
 
 
 def per_thread(body, operands):

@@ -1,6 +1,7 @@
 """The bundled samples, and a clean run of `digits` to compare with."""
 
 import functools
+import importlib.util
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,17 @@ IMAGE = {"image": np.random.default_rng(0).random((1, 1, 8, 8), np.float32)}
 @functools.cache
 def sample(name):
     return gpureplay.load(FOLDER / f"{name}.grp")
+
+
+def save_digits_model(folder):
+    """The sample's network, barely trained, to record on any chip."""
+    import onnx
+
+    spec = importlib.util.spec_from_file_location("make_samples", FOLDER / "make_samples.py")
+    spec.loader.exec_module(maker := importlib.util.module_from_spec(spec))
+    images, _, labels, _ = maker.split_digits()
+    onnx.save(maker.digits_model(maker.train(images, labels, epochs=1)), folder / "digits.onnx")
+    return folder / "digits.onnx"
 
 
 def digits(*faults, **options):

@@ -101,7 +101,7 @@ KINDS = {
         FaultKind(
             JITTER,
             "Timing turns noisy, which is no divergence.",
-            {"percent": "how much longer things may take, up to 300; by default 50"},
+            {"percent": "how much slower or faster, up to 300; by default 50"},
         ),
         FaultKind(
             PREEMPT,

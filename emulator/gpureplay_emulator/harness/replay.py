@@ -106,12 +106,13 @@ class EmulatedReplayer(Replayer):
         if spec.trigger == "cycle":
             armed = _Armed(spec, None, spec.at + (spec.number("delay") or 0))
         else:
-            first = last = spec.at
+            action, now = spec.at, spec.at == self.position
             if spec.trigger == "job":
                 job = self.recording.jobs[spec.at]
-                first, last = job.start + 1, job.end - 1
-            armed = _Armed(spec, first)
-            if self.stage is Stage.ACTION and first <= self.position <= last:
+                action = job.start + 1
+                now = action <= self.position < job.end and self._saboteur.job_running
+            armed = _Armed(spec, action)
+            if now and self.stage is Stage.ACTION:
                 self._set_off(armed)
         self._armed.append(armed)
         self._strike_due()
@@ -198,7 +199,7 @@ class EmulatedReplayer(Replayer):
         percent = spec.number("percent")
         percent = _JITTER_PERCENT if percent is None else percent
         self.gpu.clock.jitter = Jitter(percent, spec.number("seed") or 0)
-        return f"from now on, things take up to {percent}% longer, or as much less"
+        return f"from now on, things run up to {percent}% slower or faster"
 
     def _yield_gpu(self, armed: _Armed) -> Event:
         cycles = armed.spec.number("cycles")

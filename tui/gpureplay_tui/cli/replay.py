@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -90,7 +90,7 @@ def replay(
         if as_json:
             _print_json(chain, "diverged")
         else:
-            _tell_story(chain, warn)
+            _tell_story(chain)
         raise
     for spec in chain.unstruck:
         warn(f"note: the moment for {spec} never came")
@@ -100,7 +100,7 @@ def replay(
     if as_json:
         _print_json(chain, status)
         return
-    _tell_story(chain, say)
+    _tell_story(chain)
     attempts = f" on attempt {chain.attempts}" if chain.divergences else ""
     runs = f"{count(repeat, 'run')}, " if repeat > 1 else ""
     say(f"{status}{attempts}: {runs}{count(chain.jobs, 'job')}, {count(chain.cycles, 'cycle')}")
@@ -117,13 +117,13 @@ def _run(chain: "Chain", line: Progress, prefix: str) -> dict[str, Array]:
     return dict(chain.outputs)
 
 
-def _tell_story(chain: "Chain", tell: Callable[[str], None]) -> None:
+def _tell_story(chain: "Chain") -> None:
     lines = [(s.attempt, f"{s.spec.kind} struck: {s.effect}") for s in chain.strikes]
     lines += [
         (d.attempt, f"attempt {d.attempt} diverged at {d.message}") for d in chain.divergences
     ]
     for _, text in sorted(lines, key=lambda line: line[0]):
-        tell(text)
+        say(text)
 
 
 def _print_json(chain: "Chain", status: str) -> None:

@@ -63,7 +63,7 @@ def _group_extent(size: int, most: int) -> int:
 
 class MaliBackend:
     def __init__(self, device: Device, chip: Chip) -> None:
-        self._driver = driver = MaliDriver(device, chip.identity)
+        self._driver = driver = MaliDriver(device, chip)
         read, write = Permission.READ, Permission.READ | Permission.WRITE
         self._code, self._constants, self._data, self._arguments, self._jobs = (
             Heap(partial(driver.map, permission=permission))

@@ -5,6 +5,7 @@ from collections import deque
 from typing import NoReturn
 
 from gpureplay.device import PAGE_SIZE, Bytes, Device, Pages, read_pages, write_pages
+from gpureplay.families import Chip
 from gpureplay.families.family import Permission
 from gpureplay.families.mali import page_table
 from gpureplay.families.mali import registers as reg
@@ -17,6 +18,7 @@ from gpureplay.families.mali.codes import (
     MmuCommand,
 )
 from gpureplay.families.mali.diagnosis import diagnose
+from gpureplay.families.mali.interface import Mali
 from gpureplay.families.registers import WORD_MASK
 from gpureplay.text import format_duration
 from gpureplay_emulator.stack.backend import GpuError
@@ -29,7 +31,7 @@ _TIMEOUT_NS = 5 * 10**9
 _POLL_NS = 1_000
 
 _GPU_EVENTS = reg.GPU_FAULT.mask | reg.RESET_COMPLETED.mask | reg.POWER_CHANGED_ALL.mask
-_WRITE_BACK = 0x8D
+_WRITE_BACK, _LPAE_WRITE_BACK = 0x8D, 0x4D
 _TRANSLATION = reg.ADDRESS_MODE.insert(AddressMode.AARCH64_4K) | reg.WALK_POLICY[0].insert(2)
 _JOB_CONFIG = (
     reg.START_FLUSH.insert(CacheFlush.CLEAN_INVALIDATE)
@@ -41,8 +43,10 @@ _JOB_CONFIG = (
 class MaliDriver:
     """Uses job slot 1 and address space 0. Creating it brings the GPU up."""
 
-    def __init__(self, device: Device, identity: tuple[int, int]) -> None:
+    def __init__(self, device: Device, chip: Chip) -> None:
+        assert isinstance(chip.family, Mali)
         self._device = device
+        self._format = chip.family.table_format
         self._starts: list[int] = []
         self._pages: list[Pages] = []
         self._next_address = _FIRST_ADDRESS
@@ -51,13 +55,13 @@ class MaliDriver:
         self._in_slot = 0
         self._failure: str | None = None
 
-        register, expected = identity
+        register, expected = chip.identity
         if (found := device.read_register(register)) != expected:
             raise GpuError(f"the GPU identifies itself as {found:#x}, not {expected:#x}")
         self._cores = self._get("SHADER_PRESENT_LO")
         self._reset()
         self._power_up()
-        self._table = page_table.MaliPageTable(device)
+        self._table = page_table.MaliPageTable(device, self._format)
         self._enable_translation()
 
     def map(self, size: int, permission: Permission) -> int:
@@ -117,9 +121,10 @@ class MaliDriver:
                 self._fail(f"the {domain} power domain did not come up")
 
     def _enable_translation(self) -> None:
-        self._set_pair("AS0_TRANSTAB", self._table.root)
-        self._set("AS0_MEMATTR_LO", _WRITE_BACK)
-        self._set("AS0_TRANSCFG_LO", _TRANSLATION)
+        self._set_pair("AS0_TRANSTAB", self._table.root | self._format.root_flags)
+        lpae = self._format is page_table.LPAE
+        self._set("AS0_MEMATTR_LO", _LPAE_WRITE_BACK if lpae else _WRITE_BACK)
+        self._set("AS0_TRANSCFG_LO", AddressMode.LEGACY if lpae else _TRANSLATION)
         self._command_mmu(MmuCommand.UPDATE)
 
     def _settle(self) -> None:
