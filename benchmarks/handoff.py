@@ -1,19 +1,19 @@
-"""What preemption, checkpoints and integrity checks cost. docs/checkpoints.md explains the rows."""
+"""What preemption and checkpoints cost. docs/checkpoints.md explains the rows."""
 
 import statistics
 import time
+from functools import partial
 
-from common import print_table, real_network
+from common import print_table, real_network, seconds
 
 from gpureplay import Replayer
 from gpureplay.replayer.events import Event
-from gpureplay.replayer.replayer import Stage
 from gpureplay.text import format_duration, format_size
 from gpureplay_emulator import EmulatedReplayer, create_device
 from support.bench import Board
 from support.samples import sample
 
-REPEATS = 5
+REPEATS = 20
 EVERY = 16
 
 
@@ -36,33 +36,28 @@ def handoff_row(name, recording, inputs, moments):
     return [name, moments, *map(format_duration, times)]
 
 
-def timed_run(replayer, inputs):
-    """Wall time in checkpoints and in all else, and the bytes that each checkpoint copied."""
-    saving = running = 0
-    copied, held = [], {}
+def copied_by_each_checkpoint(replayer, inputs):
+    copied, held = [], replayer.checkpoint.pages
     replayer.start(inputs)
     while not replayer.done:
-        is_checkpoint, began = replayer.stage is Stage.CHECKPOINT, time.perf_counter_ns()
-        replayer.step()
-        took = time.perf_counter_ns() - began
-        saving, running = saving + took * is_checkpoint, running + took * (not is_checkpoint)
-        if is_checkpoint:
+        if replayer.step() is Event.CHECKPOINTED:
             pages = replayer.checkpoint.pages
             copied.append(sum(len(page) for at, page in pages.items() if page is not held.get(at)))
             held = pages
-    return saving, running, copied[1:]
+    return copied
 
 
-def checkpoint_row(name, device, recording, weights, image):
-    replayer = Replayer(recording, device, weights, checkpoint_every=EVERY)
-    replayer.run(image)
-    saving, running, copied = zip(
-        *(timed_run(replayer, image) for _ in range(REPEATS)), strict=True
+def checkpoint_row(name, create, recording, weights, image):
+    """The best of several runs with and without checkpoints, taken in turns."""
+    plain, careful = (
+        Replayer(recording, create(), weights, checkpoint_every=every) for every in (None, EVERY)
     )
-    saving, running = statistics.median_low(saving), statistics.median_low(running)
-    sizes = max(copied[0]), replayer.checkpoint.size
-    times = map(format_duration, (running, saving))
-    return [name, len(copied[0]) + 1, *map(format_size, sizes), *times, f"{saving / running:.1%}"]
+    times = [[seconds(partial(r.run, image)) for r in (plain, careful)] for _ in range(REPEATS)]
+    without, with_them = map(min, zip(*times, strict=True))
+    copied = copied_by_each_checkpoint(careful, image)
+    sizes = map(format_size, (sum(copied), careful.checkpoint.size))
+    durations = (format_duration(int(t * 1e9)) for t in (without, with_them))
+    return [name, len(copied), *sizes, *durations, f"{with_them / without - 1:.0%}"]
 
 
 def main():
@@ -76,10 +71,10 @@ def main():
     print_table("Handoff delay", ["", "moments", "median", "longest", "longest on the host"], rows)
     print_table(
         f"A checkpoint every {EVERY} jobs, in mobilenet's run phase",
-        ["pages", "checkpoints", "most copied", "last holds", "run", "checkpoints", "cost"],
+        ["pages", "checkpoints", "copied", "last holds", "without", "with", "cost"],
         [
-            checkpoint_row(name, device, mobilenet, weights, image)
-            for name, device in (("dirty", create_device()), ("all writable", Board()))
+            checkpoint_row(name, create, mobilenet, weights, image)
+            for name, create in (("dirty", create_device), ("all writable", Board))
         ],
     )
 

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from attrs import field, frozen
+from numpy.typing import NDArray
 
 from gpureplay.device import PAGE_SIZE, Device, DirtyPages, Pages
 from gpureplay.families.family import Permission
@@ -29,6 +30,14 @@ class Checkpoint:
         return self
 
 
+def _among(pages: Pages, others: Pages) -> NDArray[np.bool_]:
+    """Like `np.isin`, and many times faster on addresses that are nearly in order."""
+    if not len(others):
+        return np.zeros(len(pages), np.bool_)
+    ordered = np.sort(others, kind="stable")
+    return np.asarray(ordered.take(np.searchsorted(ordered, pages), mode="clip") == pages)
+
+
 class Journal:
     """Follows which pages jobs write. Without `DirtyPages`, that may be any writable page."""
 
@@ -39,9 +48,12 @@ class Journal:
         self._job_mark = self._checkpoint_mark = 0
         self._written: Pages = np.empty(0, np.uint64)
         self._last: Checkpoint | None = None
+        self._held: Pages = self._written
+        """The virtual addresses of the last checkpoint's pages."""
 
     def clear(self) -> None:
-        self._written, self._last = np.empty(0, np.uint64), None
+        self._written = self._held = np.empty(0, np.uint64)
+        self._last = None
 
     def begin_job(self) -> None:
         if self._dirty:
@@ -55,22 +67,20 @@ class Journal:
     def take(self, position: int, copied_out: Mapping[str, bytes]) -> Checkpoint:
         """Pages that have not changed since the last checkpoint are shared with it."""
         addresses, physical = self._writable_pages()
-        changed = np.ones(len(physical), np.bool_)
+        pages = dict(self._last.pages) if self._last else {}
         if self._dirty:
-            written = np.isin(physical, self._written)
+            written = _among(physical, self._written)
             addresses, physical = addresses[written], physical[written]
-            changed = np.isin(physical, self._dirty.pages_changed_since(self._checkpoint_mark))
+        for address in self._held[~_among(self._held, addresses)].tolist():
+            del pages[address]
+        stale = np.ones(len(physical), np.bool_)
+        if self._dirty:
+            stale = _among(physical, self._dirty.pages_changed_since(self._checkpoint_mark))
+            stale |= ~_among(addresses, self._held)
             self._written, self._checkpoint_mark = physical, self._dirty.mark_pages()
-        held = self._last.pages if self._last else {}
-        pages = {
-            address: self._device.read_memory(page, PAGE_SIZE)
-            if stale or address not in held
-            else held[address]
-            for address, page, stale in zip(
-                addresses.tolist(), physical.tolist(), changed.tolist(), strict=True
-            )
-        }
-        self._last = Checkpoint(position, pages, dict(copied_out))
+        for address, page in zip(addresses[stale].tolist(), physical[stale].tolist(), strict=True):
+            pages[address] = self._device.read_memory(page, PAGE_SIZE)
+        self._last, self._held = Checkpoint(position, pages, dict(copied_out)), addresses
         return self._last
 
     def put_back(self, checkpoint: Checkpoint) -> None:
