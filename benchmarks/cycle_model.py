@@ -14,7 +14,11 @@ def measure(name):
     recording, weights, inputs = real_network(name)
     replayer = EmulatedReplayer(recording, weights)
     work = [Work() for _ in recording.jobs]
-    replayer.gpu.engine.on_round = lambda done: work[recording.job_at(replayer.position)].add(done)
+
+    def round_ends(_, done):
+        work[recording.job_at(replayer.position)].add(done)
+
+    replayer.gpu.engine.observer.round_ends = round_ends
     reached = {}
     replayer.start(inputs)
     while not replayer.done:

@@ -34,45 +34,59 @@ class Dispatch:
         self.work = Work()
         """Of the finished rounds."""
         self.fault: ThreadFault | None = None
+        engine.observer.dispatch_begins(self)
+
+    @property
+    def progress(self) -> int:
+        """Like `cycles`, but it always counts the blocks of an unfinished round."""
+        return self._round_began + self._round_cycles(self._interpreter.work)
 
     def run_until(self, cycle: int) -> None:
         """Run every round that starts by `cycle`, counted from the start of the job."""
-        launch = self.launch
+        launch, engine = self.launch, self._engine
+        if not engine.stop_inside_rounds:
+            self.finish_round()
         while self.cycles <= cycle and not self.done:
             groups_left = launch.groups - self.groups_done
             if self._batch is None:
                 groups = min(launch.batch_groups, groups_left)
                 self._batch = Batch(self.groups_done, groups, launch.group_size)
-            compiled = None
-            if not self._interpreter.busy and not self._memory.thrashing:
-                compiled = self._engine.compiled(launch.shader, groups_left * launch.group_size)
-            if compiled:
-                work = compiled.run_round(launch, self._batch, self._memory, self._engine.threads)
-                self._end_round(self._batch, work)
-                self._engine.note_compiled(work)
-            else:
-                self._interpret(self._batch, cycle)
+            if not self._interpreter.busy:
+                probe = engine.observer.probe_for(self, self._batch)
+                compiled = None
+                if probe is None and not self._memory.thrashing:
+                    compiled = engine.compiled(launch.shader, groups_left * launch.group_size)
+                if compiled:
+                    work = compiled.run_round(launch, self._batch, self._memory, engine.threads)
+                    self._end_round(self._batch, work)
+                    engine.note_compiled(work)
+                    continue
+                self._interpreter.begin_round(self._batch, probe)
+            self._interpret(self._batch, cycle if engine.stop_inside_rounds else None)
 
-    def _interpret(self, batch: Batch, cycle: int) -> None:
+    def finish_round(self) -> None:
+        """Catch up after a stop inside a round, so that the stop changes nothing that follows."""
+        if self._batch is not None and self._interpreter.busy:
+            self._interpret(self._batch, None)
+
+    def _interpret(self, batch: Batch, stop: int | None) -> None:
         interpreter, began = self._interpreter, time.perf_counter()
-        if not interpreter.busy:
-            interpreter.begin_round(batch)
         with np.errstate(all="ignore"):
-            while interpreter.busy and self.cycles <= cycle:
+            while interpreter.busy and (stop is None or self.cycles <= stop):
                 interpreter.step()
-                if self._engine.stop_inside_rounds:
-                    self.cycles = self._round_began + self._round_cycles(interpreter.work)
+                if stop is not None:
+                    self.cycles = self.progress
         self._engine.note_interpreted(self.launch.shader, time.perf_counter() - began)
         if not interpreter.busy:
-            self._end_round(batch, interpreter.work)
+            work, interpreter.work = interpreter.work, Work()
+            self._end_round(batch, work)
 
     def _end_round(self, batch: Batch, work: Work) -> None:
         self.work.add(work)
-        if self._engine.on_round:
-            self._engine.on_round(work)
         self.cycles = self._round_began = self._round_began + self._round_cycles(work)
         if batch.end_round():
             self._batch = None
             self.groups_done += batch.groups
             self.fault = batch.fault
             self.done = batch.fault is not None or self.groups_done == self.launch.groups
+        self._engine.observer.round_ends(self, work)

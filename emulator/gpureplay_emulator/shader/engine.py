@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from gpureplay.errors import InputError
 from gpureplay.text import suggest
 from gpureplay_emulator.shader.batch import Work
+from gpureplay_emulator.shader.observer import Observer
 from gpureplay_emulator.shader.source import Shader
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Engine:
             raise InputError(f"host threads number from 1 to {_MOST_THREADS}, not {self.threads}")
         self.stop_inside_rounds = False
         """Interpret, and stop at the very block that the clock has reached."""
-        self.on_round: Callable[[Work], None] | None = None
+        self.observer = Observer()
         self._savings = self._interpreted_seconds = 0.0
         self._passed_over: dict[str, Shader] = {}
 

@@ -19,6 +19,7 @@ from gpureplay_emulator.shader.batch import (
 )
 from gpureplay_emulator.shader.ir import ENTRY, Block, Branch, Jump, Op, System, Trap
 from gpureplay_emulator.shader.launch import Launch
+from gpureplay_emulator.shader.observer import Probe, Visit
 from gpureplay_emulator.shader.translation import LanesFaultError, VirtualMemory
 
 _ZERO = np.zeros(1, np.uint32)
@@ -97,6 +98,7 @@ class Interpreter:
     """A thread that faults stops there, while the rest of its batch carries on."""
 
     _batch: Batch
+    _probe: Probe | None
 
     def __init__(self, launch: Launch, memory: VirtualMemory) -> None:
         self._launch = launch
@@ -110,8 +112,8 @@ class Interpreter:
     def busy(self) -> bool:
         return bool(self._ready)
 
-    def begin_round(self, batch: Batch) -> None:
-        self._batch, self.work = batch, Work()
+    def begin_round(self, batch: Batch, probe: Probe | None = None) -> None:
+        self._batch, self._probe, self.work = batch, probe, Work()
         self._live = self._launch.shader.program.live
         if batch.fresh:
             self._ready = {ENTRY: [Group(np.arange(batch.threads), {})]}
@@ -151,6 +153,9 @@ class Interpreter:
             values[index] = function(*[values[arg] for arg in args])
         for register, index in routine.block.writes:
             registers[register] = values[index]
+        if self._probe:
+            threads = group.lanes + self._batch.first_thread
+            self._probe(Visit(address, routine.block, threads, values))
         self._count(routine, group)
 
         match routine.block.exit:

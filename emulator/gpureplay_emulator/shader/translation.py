@@ -1,7 +1,7 @@
 """Virtual memory as a shader sees it: loads and stores for many threads, through a TLB."""
 
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -76,11 +76,25 @@ class VirtualMemory:
     def __init__(self, ram: PhysicalMemory, walker: PageWalker) -> None:
         self.ram = ram
         self._walker = walker
-        self.entries = {
-            use: zeroed(8 * TLB_ENTRIES).view(np.uint64) for use in (Use.READ, Use.WRITE)
-        }
+        self.entries = _blank_entries()
         self._spans: dict[int, int] = {}
         self._evictions = 0
+        self.touched: set[int] | None = None
+        """If it is a set, it collects the page numbers that all but compiled code accesses."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Keeps only the spans in use, since nearly all of the TLB is blank."""
+        spans = {
+            use: {index: entries[index : index + SPAN_PAGES] for index in self._spans}
+            for use, entries in self.entries.items()
+        }
+        return vars(self) | {"entries": spans}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, entries=_blank_entries())
+        for use, spans in state["entries"].items():
+            for index, span in spans.items():
+                self.entries[use][index : index + SPAN_PAGES] = span
 
     @property
     def thrashing(self) -> bool:
@@ -135,6 +149,8 @@ class VirtualMemory:
 
     def resolve(self, address: int, use: Use) -> int:
         """The offset of one byte in RAM, filling the TLB on a miss."""
+        if self.touched is not None:
+            self.touched.add(address >> PAGE_BITS)
         if use is Use.EXECUTE:
             return self._walker.translate(address, use)
         entry: int = self.entries[use].item((address & INDEX_MASK) >> PAGE_BITS)
@@ -168,6 +184,8 @@ class VirtualMemory:
 
     def _locate(self, addresses: Lanes, size: int, use: Use) -> tuple[Lanes, Lanes, Lanes | None]:
         """Offsets in RAM, the threads that miss or cross a page, and their bytes' offsets."""
+        if self.touched is not None:
+            self.touched.update(np.unique(addresses >> PAGE_BITS).tolist())
         indices = ((addresses & INDEX_MASK) >> PAGE_BITS).view(np.int64)
         entries = self.entries[use].take(indices) & ENTRY_MASK
         found = (entries ^ (addresses & _OTHER_BITS)) - PAGE_SIZE
@@ -191,6 +209,10 @@ class VirtualMemory:
         in_page = (each_byte & (PAGE_SIZE - 1)).view(np.int64)
         crossed = in_page < in_page[:, :1]
         return offsets, slow, starts[np.where(crossed, which[:, 1:], which[:, :1])] + in_page
+
+
+def _blank_entries() -> dict[Use, Lanes]:
+    return {use: zeroed(8 * TLB_ENTRIES).view(np.uint64) for use in (Use.READ, Use.WRITE)}
 
 
 def _neighbours(span: Span) -> Lanes:

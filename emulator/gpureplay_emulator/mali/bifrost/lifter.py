@@ -29,6 +29,7 @@ from gpureplay_emulator.shader import ir
 from gpureplay_emulator.shader.builder import Builder, Value
 from gpureplay_emulator.shader.ir import Op, System, Type
 from gpureplay_emulator.shader.liveness import link
+from gpureplay_emulator.shader.stepper import Effect
 from gpureplay_emulator.shader.translation import AccessError
 
 FIRST_PRELOAD = 55
@@ -37,7 +38,7 @@ FIRST_PRELOAD = 55
 
 def lift_shader(fetch: Callable[[int], bytes], preloads: int) -> ir.Program:
     """`fetch(offset)` gives a quadword. `preloads` has a bit for each register from r55 on."""
-    blocks = {ir.ENTRY: _prologue(preloads)}
+    blocks = {ir.ENTRY: prologue(preloads)}
     pending = [0]
     while pending:
         offset = pending.pop()
@@ -47,7 +48,7 @@ def lift_shader(fetch: Callable[[int], bytes], preloads: int) -> ir.Program:
     return link(blocks)
 
 
-def _prologue(preloads: int) -> ir.Block:
+def prologue(preloads: int) -> ir.Block:
     builder = Builder()
     x, y, *rest = (builder.system(System(n)) for n in range(System.GLOBAL_Z + 1))
     for index, value in enumerate([x | y << 16, *rest]):
@@ -85,6 +86,12 @@ def _lift_clause(clause: Clause, size: int) -> ir.Block:
     return _ClauseLifter(clause, size).lift()
 
 
+def lift_for_stepping(clause: Clause, size: int) -> tuple[ir.Block, list[Effect]]:
+    """With nothing pruned, and with the effect of each instruction that the disassembly lists."""
+    lifter = _ClauseLifter(clause, size)
+    return lifter.lift(), lifter.effects
+
+
 class _ClauseLifter:
     def __init__(self, clause: Clause, size: int) -> None:
         self._clause = clause
@@ -96,6 +103,7 @@ class _ClauseLifter:
         self._unwritten: list[tuple[int | None, Value]] = []
         self._loaded: list[tuple[int | None, Value]] = []
         self._exit: ir.Exit = ir.Jump(size)
+        self.effects: list[Effect] = []
 
     def lift(self) -> ir.Block:
         for pair in self._clause.tuples:
@@ -118,6 +126,17 @@ class _ClauseLifter:
             fma_result = fma.carry.result.apply(Op.LOW)
         self._results |= {Result.FMA_BEFORE: fma_result, Result.ADD_BEFORE: add_result}
         self._unwritten = [(pair.fma.destination, fma_result), (pair.add.destination, add_result)]
+        self.effects.append(self._effect(pair.fma, fma_result))
+        if pair.add.opcode.kind is not Kind.NOP:
+            self.effects.append(self._effect(pair.add, add_result))
+
+    def _effect(self, instruction: Instruction, result: Value) -> Effect:
+        kind, register = instruction.opcode.kind, instruction.destination
+        if kind is Kind.LOAD:
+            return Effect(tuple((r, word.index) for r, word in self._loaded), accesses=True)
+        if kind is Kind.VALUE:
+            return Effect(((register, result.index),))
+        return Effect((), accesses=kind is Kind.STORE)
 
     def _write(self, results: list[tuple[int | None, Value]]) -> None:
         for register, value in results:
