@@ -1,4 +1,7 @@
-"""Ed25519 signatures on `.grp` files, and the PEM files that hold the keys."""
+"""Ed25519 signatures on `.grp` files, and the PEM files that hold the keys.
+
+The names in `__all__` are the public interface; `gpureplay.load` checks a signature.
+"""
 
 import base64
 import hashlib
@@ -12,6 +15,8 @@ from nacl.signing import SigningKey, VerifyKey
 from gpureplay.errors import InputError, RecordingError
 from gpureplay.files import PathLike, read_text
 from gpureplay.recording import grp
+
+__all__ = ["generate_keys", "sign"]
 
 PRIVATE, PUBLIC = "PRIVATE KEY", "PUBLIC KEY"
 

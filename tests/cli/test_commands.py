@@ -139,5 +139,6 @@ def test_replaying_loads_nothing_that_it_does_not_need(cli):
         check=True,
     )
     heavy = ("textual", "onnx", "PIL", "llvmlite", "gpureplay.recorder", "gpureplay_emulator.stack")
+    heavy += ("nacl", "gpureplay.porting", "gpureplay_emulator.harness.campaign")
     assert "gpureplay_emulator.mali.gpu" in done.stdout
     assert not [module for module in done.stdout.split() if module.startswith(heavy)]
