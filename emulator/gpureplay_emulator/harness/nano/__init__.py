@@ -1,0 +1,1 @@
+"""Builds the C replayer, and runs it against an emulated GPU."""

@@ -1,0 +1,44 @@
+/* What the replayer knows of a chip. It is all compiled in, and no image can add to it. */
+
+/* tables.c has `registers`: offsets, with the access that a recording has in the low bits.
+ */
+enum {
+    READABLE = 1,
+    WRITABLE = 2,
+    ACCESS_BITS = 3
+};
+
+/* It has `forwards`: the only ways in which a value that was read may return to the GPU. */
+struct forward {
+    nano_register from, to;
+};
+
+/*
+ * And it has routines, the accesses that the replayer makes on its own account: `soft_reset`,
+ * `hard_reset`, `flush_caches`, and `flush_translations` for address space 0.
+ */
+struct access {
+    nano_register reg; /* with WRITABLE for a write, READABLE for a poll, or neither at the end */
+    uint16_t duration_us;
+    uint32_t value, mask;
+};
+
+/* family.c has the rest. An audit starts as zeros, and follows a recording for the verifier. */
+struct audit;
+
+struct effect {
+    enum {
+        HARMLESS,
+        FORBIDDEN,
+        RESETS,
+        STARTS_JOB
+    } kind;
+    uint64_t job_address;
+};
+
+static struct effect audit_write(struct audit *audit, uint32_t reg, uint32_t value);
+static void audit_page_table(struct audit *audit, uint32_t space);
+
+/* Both give false for want of memory. Without `pages`, the entries become invalid. */
+static bool set_entries(struct nano *nano, const struct nano_action *map, const uint8_t *pages);
+static bool point_at_page_table(struct nano *nano, uint32_t space);
