@@ -5,6 +5,7 @@ python sample_recordings/make_samples.py [FOLDER]
 
 import sys
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -219,14 +220,20 @@ def digits_model(weights):
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
 
-def digits():
-    images, held_out, labels, answers = split_digits()
+@cache
+def trained_model():
+    images, _, labels, _ = split_digits()
+    return digits_model(train(images, labels))
+
+
+def digits(gpu="mali-g71-mp8"):
+    _, held_out, _, answers = split_digits()
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(digits_model(train(images, labels)), Path(folder, "digits.onnx"))
-        recording = record_model(Path(folder, "digits.onnx"))
+        onnx.save(trained_model(), Path(folder, "digits.onnx"))
+        recording = record_model(Path(folder, "digits.onnx"), gpu=gpu)
     replayer = EmulatedReplayer(recording)
     guesses = [replayer.run({"image": image})["probabilities"].argmax() for image in held_out]
-    print(f"digits: {np.sum(guesses == answers)} of {len(answers)} held-out images right")
+    print(f"digits on {gpu}: {np.sum(guesses == answers)} of {len(answers)} held-out images right")
 
     example = Dump.of(held_out[answers == 3][0].tobytes())
     image = evolve(recording.buffer("image"), default=len(recording.dumps))
@@ -238,7 +245,13 @@ def digits():
     )
 
 
-SAMPLES = {"vecadd": vecadd, "branchy": branchy, "digits-train": digits_train, "digits": digits}
+SAMPLES = {
+    "vecadd": vecadd,
+    "branchy": branchy,
+    "digits-train": digits_train,
+    "digits": digits,
+    "digits-v3d": partial(digits, "v3d-4.2"),
+}
 
 if __name__ == "__main__":
     target = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpureplay_emulator.shader import tables
-from gpureplay_emulator.shader.ir import CANONICAL_NAN, Instruction, Op, Rounding, Type
+from gpureplay_emulator.shader.ir import CANONICAL_NAN, WARP, Instruction, Op, Rounding, Type
 
 Lanes: TypeAlias = NDArray[Any]
 Function: TypeAlias = Callable[..., Lanes]
@@ -122,7 +122,19 @@ def _lookup(table: int, index: Lanes) -> Lanes:
     return values.take(index % len(values))
 
 
-_WITH_IMMEDIATE = (Op.FMA_SCALED, Op.FROUND, Op.LOOKUP, Op.WORD)
+def shuffle_order(pattern: int) -> list[int]:
+    return [pattern >> 4 * thread & 15 for thread in range(WARP)]
+
+
+def _shuffle(pattern: int, a: Lanes) -> Lanes:
+    return a if len(a) == 1 else a.reshape(-1, WARP)[:, shuffle_order(pattern)].reshape(-1)
+
+
+def _any(a: Lanes) -> Lanes:
+    return a if len(a) == 1 else np.repeat(a.reshape(-1, WARP).any(axis=1), WARP)
+
+
+_WITH_IMMEDIATE = (Op.FMA_SCALED, Op.FROUND, Op.LOOKUP, Op.WORD, Op.SHUFFLE)
 _FUNCTIONS: dict[Op, Function] = {
     Op.ADD: np.add,
     Op.SUB: np.subtract,
@@ -137,6 +149,7 @@ _FUNCTIONS: dict[Op, Function] = {
     Op.ULT: np.less,
     Op.SLT: lambda a, b: _signed(a) < _signed(b),
     Op.SELECT: np.where,
+    Op.UDIV: lambda a, b: a // np.maximum(b, 1),
     Op.PACK: lambda low, high: (high.astype(_U64) << 32) | low,
     Op.SEXT: lambda a: _signed(a).astype(np.int64).view(_U64),
     Op.LOW: lambda a: a.astype(_U32),
@@ -159,4 +172,6 @@ _FUNCTIONS: dict[Op, Function] = {
     Op.U_TO_F: lambda a: a.astype(_F32).view(_U32),
     Op.LOOKUP: _lookup,
     Op.WORD: lambda index, words: words[index],
+    Op.SHUFFLE: _shuffle,
+    Op.ANY: _any,
 }

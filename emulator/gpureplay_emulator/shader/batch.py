@@ -8,7 +8,8 @@ of host threads, ends a round in the same state.
 import numpy as np
 from attrs import define, frozen
 
-from gpureplay_emulator.shader.ir import REGISTER_COUNT
+from gpureplay_emulator.shader.arithmetic import Lanes
+from gpureplay_emulator.shader.ir import REGISTER_COUNT, WARP, WARP_REGISTER_COUNT
 
 ENDED, READY, AT_BARRIER = range(3)
 STATE_BITS = 2
@@ -51,20 +52,27 @@ class ThreadFault:
 
 
 class Batch:
-    def __init__(self, first_group: int, groups: int, group_size: int) -> None:
+    def __init__(self, first_group: int, groups: int, group_size: int, lockstep: bool) -> None:
+        self._width, count = (WARP, WARP_REGISTER_COUNT) if lockstep else (1, REGISTER_COUNT)
         self.first_group = first_group
         self.groups = groups
         self.first_thread = first_group * group_size
         self.threads = groups * group_size
-        self.quantum = min(MAX_QUANTUM, _ROUND_ISSUES // self.threads)
+        self.quantum = min(MAX_QUANTUM, _ROUND_ISSUES * self._width // self.threads)
         self.fresh = True
         """Before the first round, every thread is ready at the program's entry."""
         self.resume = np.zeros(self.threads, np.int64)
         """A `resume_code` for each thread."""
-        self.registers = np.empty((self.threads, REGISTER_COUNT), np.uint32)
-        """The live registers of the threads that have paused."""
+        self.registers = np.empty((self.threads // self._width, count * self._width), np.uint32)
+        """The live registers of the threads that have paused: a row for each, or for each warp."""
         self.fault: ThreadFault | None = None
         """That of the lowest thread that has faulted."""
+
+    def cells(self, lanes: Lanes, register: int) -> tuple[Lanes, Lanes | int]:
+        """Where a register of some threads lies in `registers`."""
+        if self._width == 1:
+            return lanes, register
+        return lanes // self._width, register * self._width + lanes % self._width
 
     def note_fault(self, lane: int, block: int, cause: object) -> None:
         if self.fault is None or self.first_thread + lane < self.fault.thread:

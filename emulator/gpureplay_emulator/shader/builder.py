@@ -99,10 +99,10 @@ class Builder:
     def read(self, register: int) -> Value:
         if register in self._writes:
             return self._writes[register]
-        return self._intern(Instruction(Op.REGISTER, Type.I32, imm=register))
+        return self._intern(Instruction(Op.REGISTER, Type.I32, imm=int(register)))
 
     def write(self, register: int, value: Value) -> None:
-        self._writes[register] = value
+        self._writes[int(register)] = value
 
     def uniform(self, word: int) -> Value:
         return self._intern(Instruction(Op.UNIFORM, Type.I32, imm=word))
@@ -118,6 +118,11 @@ class Builder:
     def store(self, address: Value, words: list[Value]) -> None:
         args = tuple(value.index for value in (address, *words))
         self._intern(Instruction(Op.STORE, Type.WORDS, args, len(words)))
+
+    def access(self, op: Op, *operands: Value, imm: int = 0) -> Value:
+        """One of a lockstep program's operations that may fault."""
+        kind = Type.I32 if op is Op.FETCH else Type.WORDS
+        return self._intern(Instruction(op, kind, tuple(x.index for x in operands), imm))
 
     def emit(self, op: Op, *operands: Operand, imm: int = 0) -> Value:
         typed = operands[1:] if op is Op.SELECT else operands
@@ -153,8 +158,12 @@ class Builder:
             return args[0]
         if op is Op.AND and args[1].constant == (1 << first.type) - 1:
             return args[0]
+        if op in (Op.AND, Op.ULT) and args[1].constant == 0:
+            return self.constant(0, _RESULT_TYPES.get(op, first.type))
         if op is Op.SELECT and args[0].constant is not None:
             return args[1] if args[0].constant else args[2]
+        if op is Op.OR and args[0].index == args[1].index:
+            return args[0]
         if op is Op.FMA and args[2].constant == SIGN:  # Adding -0 changes nothing.
             return self.emit(Op.FMUL, args[0], args[1])
         if op is Op.PACK and (first.op, last.op) == (Op.LOW, Op.HIGH) and first.args == last.args:

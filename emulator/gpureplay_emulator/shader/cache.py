@@ -53,7 +53,7 @@ def _version() -> str:
     """Changes with every line of the lifters and the compiler, so that nobody has to bump it."""
     package = Path(__file__).parents[1]
     digest = hashlib.sha256(repr(sys.version_info[:2]).encode())
-    for pattern in ("shader/*.py", "shader/compiler/*.*", "*/bifrost/*.py"):
+    for pattern in ("shader/*.py", "shader/compiler/*.*", "*/bifrost/*.py", "v3d/qpu/*.py"):
         for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

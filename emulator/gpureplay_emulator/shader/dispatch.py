@@ -50,7 +50,9 @@ class Dispatch:
             groups_left = launch.groups - self.groups_done
             if self._batch is None:
                 groups = min(launch.batch_groups, groups_left)
-                self._batch = Batch(self.groups_done, groups, launch.group_size)
+                self._batch = Batch(
+                    self.groups_done, groups, launch.group_size, launch.shader.lockstep
+                )
             if not self._interpreter.busy:
                 probe = engine.observer.probe_for(self, self._batch)
                 compiled = None

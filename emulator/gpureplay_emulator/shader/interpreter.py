@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from attrs import define
 
+from gpureplay_emulator.shader import lockstep
 from gpureplay_emulator.shader.arithmetic import DTYPES, Function, Lanes, function_for
 from gpureplay_emulator.shader.batch import (
     AT_BARRIER,
@@ -69,7 +70,7 @@ class Routine:
     def __init__(self, block: Block, launch: Launch, memory: VirtualMemory) -> None:
         self.block = block
         self.traffic = block.traffic
-        self.stored = block.traffic * block.stores
+        self.stored = block.stored
         self.values: list[Any] = [None] * len(block.code)
         self.registers: list[tuple[int, int]] = []
         self.system: list[tuple[int, System]] = []
@@ -90,6 +91,8 @@ class Routine:
                     self.steps.append((index, partial(memory.load, words=imm), args))
                 case Op.STORE:
                     self.steps.append((index, memory.store, args))  # type: ignore[arg-type]
+                case _ if op in lockstep.ACCESSES:
+                    self.steps.append((index, partial(lockstep.ACCESSES[op], memory, imm), args))
                 case _:
                     self.steps.append((index, function_for(instruction), args))
 
@@ -121,7 +124,9 @@ class Interpreter:
         for code in set(batch.resume[batch.resume & READY != 0].tolist()):
             lanes, address = np.flatnonzero(batch.resume == code), code >> STATE_BITS
             batch.resume[lanes] = ENDED
-            registers = {r: _shared(batch.registers[lanes, r]) for r in self._live[address]}
+            registers = {
+                r: _shared(batch.registers[batch.cells(lanes, r)]) for r in self._live[address]
+            }
             self._ready[address] = [Group(lanes, registers)]
 
     def step(self) -> None:
@@ -159,8 +164,8 @@ class Interpreter:
         self._count(routine, group)
 
         match routine.block.exit:
-            case Jump(target, barrier) if barrier:
-                self._pause(group, target, AT_BARRIER)
+            case Jump(target, barrier, yields) if barrier or yields:
+                self._pause(group, target, AT_BARRIER if barrier else READY)
             case Jump(target):
                 self._send(group, address, target)
             case Branch(condition, taken, not_taken):
@@ -203,7 +208,8 @@ class Interpreter:
     def _pause(self, group: Group, target: int, state: int) -> None:
         self._batch.resume[group.lanes] = resume_code(target, state)
         for register in self._live[target]:
-            self._batch.registers[group.lanes, register] = group.registers.get(register, _ZERO)
+            cells = self._batch.cells(group.lanes, register)
+            self._batch.registers[cells] = group.registers.get(register, _ZERO)
 
 
 def _shared(values: Lanes) -> Lanes:

@@ -3,6 +3,9 @@
 Values are bit patterns, and floats are I32 values that float operations read as IEEE binary32.
 Every result bit is defined: see `arithmetic`. A block makes at most one memory access and changes
 no register before its end, so a thread can always be stopped, or restarted, at a block's start.
+
+In a *lockstep* program, each `WARP` neighbouring threads always branch alike, may read each other's
+values, and fault together. Its blocks may make many accesses, but only the last one may store.
 """
 
 from collections.abc import Mapping
@@ -13,6 +16,8 @@ from attrs import field, frozen
 
 CANONICAL_NAN = 0x7FC0_0000
 REGISTER_COUNT = 64
+WARP = 16
+WARP_REGISTER_COUNT = 128
 ENTRY = -1
 """The address of the block that a thread starts in, which sets up its registers."""
 
@@ -47,6 +52,8 @@ class Op(Enum):
     ULT = auto()
     SLT = auto()
     SELECT = auto()
+    UDIV = auto()
+    """Of I32 values. A divisor of 0 counts as 1."""
     # Between the widths.
     PACK = auto()
     SEXT = auto()
@@ -77,6 +84,24 @@ class Op(Enum):
     LOAD = auto()
     WORD = auto()
     STORE = auto()
+    # Only in lockstep programs. Addresses are I32, and their lowest two bits are ignored.
+    SHUFFLE = auto()
+    """Thread n of a warp takes the value of the one that hex digit n of `imm` names."""
+    ANY = auto()
+    """Whether it holds anywhere in the warp."""
+    GATHER = auto()
+    """(address, wanted): `imm` words, which wrap around inside 16 bytes; zeros if not wanted."""
+    SCATTER = auto()
+    """(address, wanted, words...), wrapping likewise. Of a warp, the highest thread stores last."""
+    FETCH = auto()
+    """The word at an address that the warp agrees on, from `VirtualMemory.snapshot`."""
+    REQUIRE = auto()
+    """Fault with the cause `imm`, unless a condition that the warp agrees on holds."""
+
+
+LOADS = (Op.LOAD, Op.GATHER)
+STORES = (Op.STORE, Op.SCATTER)
+MAY_FAULT = frozenset({*LOADS, *STORES, Op.FETCH, Op.REQUIRE})
 
 
 class Rounding(IntEnum):
@@ -116,6 +141,12 @@ class Jump:
     target: int
     barrier: bool = False
     """Wait until every thread of the workgroup has reached a barrier or ended."""
+    yields: bool = False
+    """Let the other threads have their turn first."""
+
+    @property
+    def pauses(self) -> bool:
+        return self.barrier or self.yields
 
 
 @frozen
@@ -163,16 +194,21 @@ class Block:
     @property
     def traffic(self) -> int:
         """The bytes that a thread loads or stores."""
-        return sum(4 * i.imm for i in self.code if i.op in (Op.LOAD, Op.STORE))
+        return sum(4 * i.imm for i in self.code if i.op in LOADS or i.op in STORES)
+
+    @property
+    def stored(self) -> int:
+        """The bytes that a thread stores."""
+        return sum(4 * i.imm for i in self.code if i.op in STORES)
 
     @property
     def stores(self) -> bool:
-        return any(instruction.op is Op.STORE for instruction in self.code)
+        return self.stored > 0
 
 
 @frozen(eq=False)
 class Program:
     blocks: Mapping[int, Block] = field(repr=False)
-    """By offset from the shader's start."""
+    """By address: the offset from the shader's start, or a number that grows with it."""
     live: Mapping[int, frozenset[int]] = field(repr=False)
     """For each block, the registers whose values still matter at its start."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from attrs import evolve
 
-from gpureplay_emulator.shader.ir import Block, Branch, Op, Program
+from gpureplay_emulator.shader.ir import MAY_FAULT, Block, Branch, Op, Program
 
 
 def link(blocks: Mapping[int, Block]) -> Program:
@@ -36,7 +36,7 @@ def _needed(block: Block, live_after: frozenset[int]) -> set[int]:
     for index in reversed(range(len(block.code))):
         instruction = block.code[index]
         # A load whose result goes unread can still fault.
-        if index in needed or instruction.op in (Op.LOAD, Op.STORE):
+        if index in needed or instruction.op in MAY_FAULT:
             needed.add(index)
             needed.update(instruction.args)
     return needed

@@ -13,6 +13,7 @@ from gpureplay_emulator.shader import cache, ir
 if TYPE_CHECKING:
     from gpureplay_emulator.shader.compiler.executor import CompiledShader
 
+_REMEMBERED_SHADERS = 1024
 _EXITS = (ir.Jump, ir.Branch, ir.End, ir.Trap)
 _OPS = {op.value: op for op in ir.Op}
 _TYPES = {kind.value: kind for kind in ir.Type}
@@ -21,7 +22,14 @@ _TYPES = {kind.value: kind for kind in ir.Type}
 class Shader:
     """`lift` gives the program, and whether `identity` alone determines it."""
 
-    def __init__(self, identity: bytes, lift: Callable[[], tuple[ir.Program, bool]]) -> None:
+    def __init__(
+        self,
+        identity: bytes,
+        lift: Callable[[], tuple[ir.Program, bool]],
+        *,
+        lockstep: bool = False,
+    ) -> None:
+        self.lockstep = lockstep
         self.key = hashlib.sha256(identity).hexdigest()
         self._lift: Callable[[], tuple[ir.Program, bool]] | None = lift
         self.reusable = True
@@ -47,6 +55,21 @@ class Shader:
     def size(self) -> int:
         """In IR instructions."""
         return sum(len(block.code) for block in self.program.blocks.values())
+
+
+_shaders: dict[bytes, Shader] = {}
+
+
+def find_shader(
+    identity: bytes, lift: Callable[[], tuple[ir.Program, bool]], *, lockstep: bool = False
+) -> Shader:
+    """The one that this process has lifted or compiled already, if any."""
+    shader = _shaders.get(identity)
+    if shader is None or not shader.reusable or not (shader.lifted or shader.compiled):
+        if len(_shaders) >= _REMEMBERED_SHADERS:
+            _shaders.clear()
+        shader = _shaders[identity] = Shader(identity, lift, lockstep=lockstep)
+    return shader
 
 
 def _to_plain(program: ir.Program) -> list[Any]:

@@ -1,5 +1,6 @@
 """Virtual memory as a shader sees it: loads and stores for many threads, through a TLB."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -40,7 +41,7 @@ class AccessError(Exception):
 class LanesFaultError(Exception):
     """Some threads' accesses fault, and none has taken place."""
 
-    def __init__(self, faulting: Lanes, errors: dict[int, AccessError]) -> None:
+    def __init__(self, faulting: Lanes, errors: Mapping[int, object]) -> None:
         super().__init__()
         self.faulting = faulting
         self.errors = errors
@@ -79,6 +80,7 @@ class VirtualMemory:
         self.entries = _blank_entries()
         self._spans: dict[int, int] = {}
         self._evictions = 0
+        self.snapshots: dict[int, Lanes] = {}
         self.touched: set[int] | None = None
         """If it is a set, it collects the page numbers that all but compiled code accesses."""
 
@@ -142,6 +144,18 @@ class VirtualMemory:
         items = self._items(len(words))
         items[offsets] = data.view(items.dtype)[:, 0]
         self.ram.written[offsets >> PAGE_BITS] = True
+
+    def snapshot(self, address: int) -> Lanes:
+        """A page's words as they were when first asked for, like a cache that no store updates.
+
+        The GPU clears `snapshots` between jobs.
+        """
+        start = address & -PAGE_SIZE
+        if start not in self.snapshots:
+            offset = self.resolve(address, Use.READ) & -PAGE_SIZE
+            words = self.ram.bytes[offset : offset + PAGE_SIZE].view(np.uint32).copy()
+            self.snapshots.setdefault(start, words)  # Another host thread may be using its own.
+        return self.snapshots[start]
 
     def check(self, address: int, size: int, use: Use) -> None:
         """Raise the `AccessError` that this access would, if any."""

@@ -35,7 +35,7 @@ class Backend(Protocol):
         ...
 
     def submit(self, launches: Sequence[Launch]) -> None:
-        """Queue one job, in which prepared kernels run one after the other."""
+        """Queue prepared kernels, to run one after the other."""
         ...
 
     def wait(self) -> None:

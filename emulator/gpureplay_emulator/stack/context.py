@@ -13,6 +13,7 @@ from gpureplay.device import Device
 from gpureplay.errors import InputError
 from gpureplay.families import DEFAULT_CHIP, Chip, find_chip
 from gpureplay.families.mali.interface import Mali
+from gpureplay.families.v3d.interface import V3d
 from gpureplay.text import format_shape
 from gpureplay_emulator.stack.backend import Backend, Launch
 from gpureplay_emulator.stack.language.kernel import Kernel, Parameter
@@ -20,8 +21,11 @@ from gpureplay_emulator.stack.language.program import KernelError, bits_of
 from gpureplay_emulator.stack.language.values import INT_MAX, INT_MIN, Float, Int
 from gpureplay_emulator.stack.mali.backend import MaliBackend
 from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Tensor
+from gpureplay_emulator.stack.v3d.backend import V3dBackend
 
-_BACKENDS: dict[type, Callable[[Device, Chip], Backend]] = {Mali: MaliBackend}
+_BACKENDS: dict[type, Callable[[Device, Chip], Backend]] = {Mali: MaliBackend, V3d: V3dBackend}
+_CHAINING = (Mali,)
+"""The families whose jobs can hold several launches."""
 _ELEMENTS: dict[str, type[Float] | type[Int]] = {"float32": Float, "int32": Int}
 
 
@@ -46,6 +50,7 @@ class Context:
     ) -> None:
         chip = find_chip(gpu)
         self._backend = _BACKENDS[type(chip.family)](device, chip)
+        self._chains = isinstance(chip.family, _CHAINING)
         self._on_job = on_job
         self._captured: Commands | None = None
 
@@ -112,13 +117,18 @@ class Context:
             self._captured = outer
 
     def submit(self, commands: Commands) -> None:
-        """Run captured launches as one job, which a recording shows under their name."""
+        """Run captured launches under their name: as one job, or on a V3D as one for each."""
         if self._captured is not None:
             self._captured.launches.extend(commands.launches)
         elif commands.launches:
+            launches = commands.launches
+            names = [commands.name]
+            if len(launches) > 1 and not self._chains:
+                names = [f"{commands.name}: {launch.kernel.name}" for launch in launches]
             if self._on_job is not None:
-                self._on_job(commands.name)
-            self._backend.submit(commands.launches)
+                for name in names:
+                    self._on_job(name)
+            self._backend.submit(launches)
 
     def wait(self) -> None:
         """Return once every launch has finished. Raises `GpuError` if one faulted."""

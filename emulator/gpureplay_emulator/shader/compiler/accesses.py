@@ -6,7 +6,7 @@ together with the loads that follow it at fixed distances.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gpureplay.device import PAGE_SIZE
 from gpureplay_emulator.shader.compiler.graph import Node, Stretch
@@ -61,6 +61,15 @@ def _split(address: Node) -> tuple[Node, int]:
     return address, (distance + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
+class Accessor(Protocol):
+    @property
+    def window_bytes(self) -> int:
+        """How much of the host's stack it needs at `%windows`, zeroed."""
+        ...
+
+    def emit(self, node: Node) -> None: ...
+
+
 class Accesses:
     """`refuse(access, address)` emits the end of a thread whose access has faulted."""
 
@@ -83,13 +92,16 @@ class Accesses:
     def window_bytes(self) -> int:
         return 8 * WINDOW_WORDS * len(self._windows)
 
-    def load(self, node: Node) -> None:
+    def emit(self, node: Node) -> None:
+        (self._load if node.op is Op.LOAD else self._store)(node)
+
+    def _load(self, node: Node) -> None:
         if node in self._bursts:
             self._check(self._bursts[node])
         load = f"load {vector_type('i32', node.imm)}, {self._places.pop(node)}, align 1"
         self._values.hold((node,), Held(self._out.value("i32", node.imm, load)))
 
-    def store(self, node: Node) -> None:
+    def _store(self, node: Node) -> None:
         out, size = self._out, 4 * node.imm
         address, data = self._values.bits((node.args[0],)), self._values.bits(tuple(node.args[1:]))
         slow, refused, done = (out.fresh("b") for _ in range(3))

@@ -5,10 +5,10 @@ from string import Template
 
 from gpureplay_emulator.shader import ir
 from gpureplay_emulator.shader.batch import AT_BARRIER, ENDED, READY, resume_code
-from gpureplay_emulator.shader.compiler.accesses import WIDEST_BURST, Accesses
+from gpureplay_emulator.shader.compiler.accesses import WIDEST_BURST, Accesses, Accessor
 from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Slot
 from gpureplay_emulator.shader.compiler.graph import Edge, Node, Stretch, build_graph
-from gpureplay_emulator.shader.compiler.text import Term, Writer
+from gpureplay_emulator.shader.compiler.text import Term, Writer, indices, vector_type
 from gpureplay_emulator.shader.compiler.values import Held, Values
 from gpureplay_emulator.shader.ir import Op, Type
 from gpureplay_emulator.shader.translation import ENTRY_MASK, INDEX_MASK
@@ -16,18 +16,17 @@ from gpureplay_emulator.shader.translation import ENTRY_MASK, INDEX_MASK
 _NO_COUNTS = Term("i64", 1, "0")
 
 
-def generate(program: ir.Program) -> str:
-    return _Generator(program).module()
-
-
-def generate_runtime() -> str:
-    return _fill("runtime.ll")
-
-
-def _fill(name: str, **words: object) -> str:
+def fill(name: str, **words: object) -> str:
     text = "".join(Path(__file__).with_name(part).read_text() for part in ("common.ll", name))
     masks = {"ENTRY_MASK": ENTRY_MASK, "INDEX_MASK": INDEX_MASK, "OTHER_BITS": ~INDEX_MASK}
-    return Template(text).substitute({slot.name: slot.value for slot in Slot} | masks, **words)
+    threads = range(ir.WARP)
+    orders = {
+        "THREADS": indices(threads),
+        "BY_WORD": indices(4 * n + word for word in range(4) for n in threads),
+    }
+    return Template(text).substitute(
+        {slot.name: slot.value for slot in Slot} | masks, **orders, **words
+    )
 
 
 def _counts(block: ir.Block) -> int:
@@ -49,25 +48,33 @@ class _Phi:
         return ", ".join(self.sources)
 
 
-class _Generator:
+class Generator:
+    """For threads that run singly. A subclass runs a warp in the place of each thread."""
+
+    _width = 1
+    _register_count = ir.REGISTER_COUNT
+
     def __init__(self, program: ir.Program) -> None:
         self._program = program
         self._stretches = build_graph(program)
         self._out = out = Writer()
-        self._values = Values(out, list(self._stretches.values()))
-        self._accesses = Accesses(out, self._values, list(self._stretches.values()), self._refuse)
+        self._values, self._accesses = self._helpers(list(self._stretches.values()))
         self._counts_at: dict[int, tuple[Term, int]] = {}
         """For each block: the counts when its stretch began, and what to add to them."""
         self._counts_in = {stretch: _Phi(out, "i64") for stretch in self._stretches.values()}
         self._phis = {
             stretch: [
-                (pack, _Phi(out, element, 1 if element == "i64" else len(pack)))
+                (pack, _Phi(out, element, 1 if element == "i64" else self._width * len(pack)))
                 for pack, element in self._values.phi_forms(stretch)
             ]
             for stretch in self._stretches.values()
         }
         self._endings = _Phi(out, "i64")
         self._faults = [_Phi(out, "i64") for _ in range(3)]
+
+    def _helpers(self, stretches: list[Stretch]) -> tuple[Values, Accessor]:
+        values = Values(self._out, stretches)
+        return values, Accesses(self._out, values, stretches, self._refuse)
 
     def module(self) -> str:
         out = self._out
@@ -82,7 +89,7 @@ class _Generator:
         for stretch, phis in self._phis.items():
             for phi in (self._counts_in[stretch], *(phi for _, phi in phis)):
                 out.lines[phi.line] = f"{phi.term.name} = phi {phi.term.type} {phi}"
-        body = _fill(
+        body = fill(
             "round.ll",
             BODY="\n".join(out.lines),
             ENDINGS=self._endings,
@@ -90,7 +97,8 @@ class _Generator:
             FAULT_ADDRESSES=self._faults[1],
             FAULT_BLOCKS=self._faults[2],
             CONTEXT_BYTES=8 * Slot.END,
-            REGISTER_COUNT=ir.REGISTER_COUNT,
+            WIDTH=self._width,
+            SAVED_WORDS=self._width * self._register_count,
             BUFFER_BYTES=WIDEST_BURST,
             WINDOW_BYTES=self._accesses.window_bytes,
             COUNT_BITS=COUNT_BITS,
@@ -109,10 +117,10 @@ class _Generator:
         out.line(f"switch {code}, label %thread_done [{' '.join(cases)}]")
         for edge in edges:
             out.label(f"resume{edge.target}")
-            out.line(f"store i64 {ENDED}, ptr %resume")
+            self._set_resume(ENDED)
             for register, node in edge.registers.items():
-                saved = out.value("i32", 1, f"load i32, {self._saved(register)}")
-                self._values.hold((node,), Held(saved))
+                load = f"load {vector_type('i32', self._width)}, {self._saved(register)}, align 4"
+                self._values.hold((node,), Held(out.value("i32", self._width, load)))
             self._enter(edge, _NO_COUNTS)
 
     def _stretch(self, stretch: Stretch) -> None:
@@ -132,10 +140,8 @@ class _Generator:
             self._counts_at[address] = counts, total
             total += _counts(self._program.blocks[address])
         for node in stretch.nodes:
-            if node.op is Op.LOAD:
-                self._accesses.load(node)
-            elif node.op is Op.STORE:
-                self._accesses.store(node)
+            if node.op in ir.MAY_FAULT:
+                self._accesses.emit(node)
             elif node.args:
                 self._values.compute(node)
             else:
@@ -164,23 +170,24 @@ class _Generator:
 
     def _leave(self, stretch: Stretch, counts: Term) -> None:
         out, last = self._out, stretch.addresses[-1]
-        if isinstance(self._program.blocks[last].exit, ir.Trap):
+        exit = self._program.blocks[last].exit
+        if isinstance(exit, ir.Trap):
             self._fault(counts, "0", last)
         elif not stretch.exits:
             self._end(counts)
         elif stretch.condition is None:
-            self._follow(stretch.exits[0], counts)
+            self._follow(stretch.exits[0], counts, isinstance(exit, ir.Jump) and exit.barrier)
         else:
             labels = out.fresh("b"), out.fresh("b")
-            condition = self._values.bits((stretch.condition,))
+            condition = out.lane(self._values.bits((stretch.condition,)), 0)
             out.line(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
             for label, edge in zip(labels, stretch.exits, strict=True):
                 out.label(label)
                 self._follow(edge, counts)
 
-    def _follow(self, edge: Edge, counts: Term) -> None:
+    def _follow(self, edge: Edge, counts: Term, barrier: bool = False) -> None:
         out = self._out
-        if not edge.barrier:
+        if not edge.pauses:
             spent = out.fresh("b")
             if edge.backward:
                 has_time = out.binary("icmp ult", counts, Term("i64", 1, "%quantum"))
@@ -190,9 +197,9 @@ class _Generator:
                 return
             out.label(spent)
         for register, node in edge.registers.items():
-            out.line(f"store {self._values.bits((node,))}, {self._saved(register)}")
-        state = AT_BARRIER if edge.barrier else READY
-        out.line(f"store i64 {resume_code(edge.target, state)}, ptr %resume")
+            out.line(f"store {self._values.bits((node,))}, {self._saved(register)}, align 4")
+        state = AT_BARRIER if barrier else READY
+        self._set_resume(resume_code(edge.target, state))
         self._end(counts)
 
     def _enter(self, edge: Edge, counts: Term) -> None:
@@ -207,5 +214,8 @@ class _Generator:
         self._endings.add(self._out, counts.name)
         self._out.line("br label %thread_done")
 
+    def _set_resume(self, code: int) -> None:
+        self._out.line(f"store {Term('i64', self._width, '').literal(code)}, ptr %resume, align 8")
+
     def _saved(self, register: int) -> Term:
-        return self._out.value("ptr", 1, f"getelementptr i32, ptr %registers, i64 {register}")
+        return self._out.at(Term("ptr", 1, "%registers"), 4 * self._width * register)

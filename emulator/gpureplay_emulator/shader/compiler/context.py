@@ -7,6 +7,14 @@ COUNT_BITS = 21
 """A thread counts its issue slots, instructions and words moved in three fields of one word."""
 
 
+class Refusal(IntEnum):
+    """Why a warp faulted. It lies above the address, or above the cause that was required."""
+
+    READ = 1
+    WRITE = 2
+    REQUIREMENT = 3
+
+
 class Slot(IntEnum):
     """Indices of 64-bit words. Those that host threads update lie on cache lines of their own."""
 
@@ -35,9 +43,10 @@ class Slot(IntEnum):
     STACK_STRIDE = 21
     SHARED = 22
     SHARED_STRIDE = 23
-    UNIFORMS = 24
+    ON_SNAPSHOT = 24
+    UNIFORMS = 25
 
-    CLAIMED = UNIFORMS + UNIFORM_WORDS // 2 + 8
+    CLAIMED = UNIFORMS + UNIFORM_WORDS // 2 + 7
     FINISHED = CLAIMED + 1
     ISSUES = CLAIMED + 2
     INSTRUCTIONS = CLAIMED + 3

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from gpureplay_emulator.shader.batch import Batch, Work
-from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Slot
+from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Refusal, Slot
 from gpureplay_emulator.shader.compiler.helpers import call_on_helpers
-from gpureplay_emulator.shader.ir import Trap
+from gpureplay_emulator.shader.ir import WARP, Trap
 from gpureplay_emulator.shader.launch import Launch
 from gpureplay_emulator.shader.translation import AccessError, Use, VirtualMemory
 
@@ -42,10 +42,11 @@ class CompiledShader:
 
         _defer_interrupt(run)
         issues, instructions, words, stored, longest, lane = context[_RESULTS]
+        width = WARP if launch.shader.lockstep else 1  # Compiled code takes a warp for a thread.
         if lane != _NONE:
-            address, block = batch.registers[lane, :4].view(np.uint64).tolist()
-            batch.note_fault(lane, block, _cause(launch, memory, block, address))
-        return Work(issues, instructions, 4 * words, stored, longest)
+            address, block = struct.unpack_from("=Qq", batch.registers[lane].data)
+            batch.note_fault(width * lane, block, _cause(launch, memory, block, address))
+        return Work(width * issues, width * instructions, width * 4 * words, stored, longest)
 
     def _enter(self, context: "ctypes.Array[ctypes.c_uint64]", *, leader: bool) -> None:
         self._function(context, leader)
@@ -58,8 +59,15 @@ def _walk(address: int, write: int, memory: VirtualMemory) -> int:
         return _NONE
 
 
-_CALLBACK = _ON_MISS(_walk)
-_WALK = ctypes.cast(_CALLBACK, ctypes.c_void_p).value
+def _find_snapshot(address: int, _: int, memory: VirtualMemory) -> int:
+    try:
+        return _address(memory.snapshot(address))
+    except AccessError:
+        return 0
+
+
+_CALLBACKS = _ON_MISS(_walk), _ON_MISS(_find_snapshot)
+_WALK, _FIND_SNAPSHOT = (ctypes.cast(callback, ctypes.c_void_p).value for callback in _CALLBACKS)
 
 
 def _address(array: np.ndarray) -> int:
@@ -71,6 +79,8 @@ def _context(
 ) -> "ctypes.Array[ctypes.c_uint64]":
     context = _CONTEXT()
     read_tlb, write_tlb = map(_address, memory.entries.values())
+    x, y, z = launch.local_size
+    width = WARP if launch.shader.lockstep else 1
     _SETTINGS.pack_into(
         context,
         0,
@@ -79,8 +89,9 @@ def _context(
         *(_address(batch.resume), _address(batch.registers), batch.fresh),
         batch.quantum << 2 * COUNT_BITS,
         *(batch.first_group, batch.groups, -(-batch.groups // (threads * _CHUNKS_PER_THREAD))),
-        *(launch.group_size, *launch.local_size, *launch.group_count[:2]),
+        *(launch.group_size // width, x // width, y, z, *launch.group_count[:2]),
         *(launch.stack.base, launch.stack.stride, launch.shared.base, launch.shared.stride),
+        _FIND_SNAPSHOT,
         launch.uniforms.tobytes(),
     )
     context[Slot.FAULTING_LANE] = _NONE
@@ -90,10 +101,16 @@ def _context(
 def _cause(launch: Launch, memory: VirtualMemory, address_of_block: int, address: int) -> object:
     """Compiled code says only where a thread faulted. Trying its access again says why."""
     block = launch.shader.program.blocks[address_of_block]
-    if isinstance(block.exit, Trap):
+    refusal, size, stores = None, block.traffic, block.stores
+    if launch.shader.lockstep:
+        refusal, address = divmod(address, 1 << 32)
+        size, stores = 1, refusal == Refusal.WRITE
+    if refusal == Refusal.REQUIREMENT:
+        return address
+    if isinstance(block.exit, Trap) and not refusal:
         return block.exit.cause
     try:
-        memory.check(address, block.traffic, Use.WRITE if block.stores else Use.READ)
+        memory.check(address, size, Use.WRITE if stores else Use.READ)
     except AccessError as error:
         return error
     raise AssertionError(f"compiled code was refused the valid address {address:#x}")

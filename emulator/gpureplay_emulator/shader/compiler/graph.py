@@ -31,7 +31,7 @@ class Edge:
     """None for a thread that resumes after a pause."""
     target: int
     registers: dict[int, Node]
-    barrier: bool = False
+    pauses: bool = False
     backward: bool = False
 
 
@@ -45,7 +45,7 @@ class Stretch:
     entries: list[Edge] = field(factory=list)
     exits: list[Edge] = field(factory=list)
     condition: Node | None = None
-    after_barrier: bool = False
+    after_pause: bool = False
 
 
 def build_graph(program: ir.Program) -> dict[int, Stretch]:
@@ -56,10 +56,10 @@ def build_graph(program: ir.Program) -> dict[int, Stretch]:
     for stretch in stretches.values():
         for edge in stretch.exits:
             entries = stretches[edge.target].entries
-            if (edge.barrier or edge.backward) and all(entry.origin for entry in entries):
+            if (edge.pauses or edge.backward) and all(entry.origin for entry in entries):
                 entries.append(_resumption(stretches[edge.target]))
-            if edge.barrier:
-                stretches[edge.target].after_barrier = True
+            if edge.pauses:
+                stretches[edge.target].after_pause = True
             else:
                 entries.append(edge)
     for stretch in stretches.values():
@@ -76,7 +76,7 @@ def _stretches(program: ir.Program) -> dict[int, Stretch]:
         while True:
             yield address
             exit = program.blocks[address].exit
-            if not isinstance(exit, ir.Jump) or exit.barrier:
+            if not isinstance(exit, ir.Jump) or exit.pauses:
                 return
             if exit.target <= address or entries[exit.target] > 1:
                 return
@@ -96,7 +96,7 @@ def _fill(stretch: Stretch, program: ir.Program) -> None:
 
     def add(op: Op, kind: Type, args: list[Node], imm: int, block: int) -> Node:
         key = op, kind, imm, *args
-        if key not in known or op in (Op.LOAD, Op.STORE):
+        if key not in known or op in ir.MAY_FAULT:
             known[key] = Node(op, kind, args, imm, stretch, len(stretch.nodes), block)
             stretch.nodes.append(known[key])
         return known[key]
@@ -120,10 +120,10 @@ def _fill(stretch: Stretch, program: ir.Program) -> None:
         registers |= {register: values[index] for register, index in block.writes}
     if isinstance(block.exit, ir.Branch):
         stretch.condition = values[block.exit.condition]
-    barrier = isinstance(block.exit, ir.Jump) and block.exit.barrier
+    pauses = isinstance(block.exit, ir.Jump) and block.exit.pauses
     for target in block.successors:
         passed = {register: registers[register] for register in program.live[target]}
-        stretch.exits.append(Edge(stretch, target, passed, barrier, target <= address))
+        stretch.exits.append(Edge(stretch, target, passed, pauses, target <= address))
 
 
 def _rejoined(op: Op, args: list[Node]) -> Node | None:

@@ -13,20 +13,26 @@ from gpureplay_emulator.shader.source import Shader
 
 _LLVM_LOCK = threading.Lock()
 _LIBRARIES = itertools.count()
-_RUNTIME = ("move_window", "store_slowly")
+_RUNTIMES = {
+    False: ("runtime.ll", ("move_window", "store_slowly")),
+    True: ("warp_runtime.ll", ("gather", "scatter", "turn_page")),
+}
+"""By whether a shader runs in lockstep: the file that it calls into, and the functions."""
 
 
 def load(shader: Shader) -> CompiledShader | None:
     code = disk.read(_file_name(shader.key))
-    return None if code is None else _link(code)
+    return None if code is None else _link(code, shader.lockstep)
 
 
 def build(shader: Shader) -> CompiledShader:
-    from gpureplay_emulator.shader.compiler.codegen import generate
+    from gpureplay_emulator.shader.compiler.codegen import Generator
+    from gpureplay_emulator.shader.compiler.warps import WarpGenerator
 
-    code = compile_module(generate(shader.program))
+    generator = WarpGenerator if shader.lockstep else Generator
+    code = compile_module(generator(shader.program).module())
     disk.write(_file_name(shader.key), code)
-    return _link(code)
+    return _link(code, shader.lockstep)
 
 
 def compile_module(text: str) -> bytes:
@@ -42,21 +48,22 @@ def compile_module(text: str) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def link_library(code: bytes) -> llvm.ResourceTracker:
+def link_library(code: bytes, lockstep: bool = False) -> llvm.ResourceTracker:
     builder = llvm.JITLibraryBuilder().export_symbol("run_round")
-    for name in _RUNTIME:
-        builder.import_symbol(name, _runtime()[name])
+    file, functions = _RUNTIMES[lockstep]
+    for name in functions:
+        builder.import_symbol(name, _runtime(file, functions)[name])
     return _finish(builder, code)
 
 
 @cache
-def _runtime() -> llvm.ResourceTracker:
-    if (code := disk.read(_file_name("runtime"))) is None:
-        from gpureplay_emulator.shader.compiler.codegen import generate_runtime
+def _runtime(file: str, functions: tuple[str, ...]) -> llvm.ResourceTracker:
+    if (code := disk.read(_file_name(file))) is None:
+        from gpureplay_emulator.shader.compiler.codegen import fill
 
-        disk.write(_file_name("runtime"), code := compile_module(generate_runtime()))
+        disk.write(_file_name(file), code := compile_module(fill(file)))
     builder = llvm.JITLibraryBuilder()
-    for name in _RUNTIME:
+    for name in functions:
         builder.export_symbol(name)
     return _finish(builder, code)
 
@@ -67,8 +74,8 @@ def _finish(builder: llvm.JITLibraryBuilder, code: bytes) -> llvm.ResourceTracke
         return builder.link(_jit(), f"library{next(_LIBRARIES)}")
 
 
-def _link(code: bytes) -> CompiledShader:
-    library = link_library(code)
+def _link(code: bytes, lockstep: bool) -> CompiledShader:
+    library = link_library(code, lockstep)
     return CompiledShader(library["run_round"], library)
 
 

@@ -51,6 +51,10 @@ def operate(out: Writer, op: Op, imm: int, args: list[Term]) -> Term:
     match op:
         case Op.SELECT:
             return out.select(*args)
+        case Op.UDIV:  # Exact, and unlike integer division it has vector instructions.
+            divisor = out.intrinsic("umax", args[1], a.literal(1))
+            quotient = out.binary("fdiv", *(out.cast("uitofp", x, "double") for x in (a, divisor)))
+            return out.cast("fptoui", quotient, "i32")
         case Op.PACK:
             low, high = (out.cast("zext", half, "i64") for half in args)
             return out.binary("or", low, out.binary("shl", high, 32))

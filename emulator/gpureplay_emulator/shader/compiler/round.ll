@@ -13,7 +13,7 @@ define internal void @tally(ptr %context, i64 %slot, i64 %amount) alwaysinline {
 ; chunks that others have claimed, but never for a helper that has not turned up.
 define void @run_round(ptr dereferenceable($CONTEXT_BYTES) align 8 %context, i64 %leader) nounwind {
 entry:
-  %buffer = alloca [$BUFFER_BYTES x i8], align 16
+  %buffer = alloca [$BUFFER_BYTES x i8], align 64
   %verdict = alloca i64
   %stored = alloca i64
   %windows = alloca [$WINDOW_BYTES x i8], align 8
@@ -93,8 +93,8 @@ thread:
   %shared_stride = call i64 @get(ptr %context, i64 $SHARED_STRIDE)
   %shared_offset = mul i64 %group_index, %shared_stride
   %SHARED_BASE = add i64 %shared, %shared_offset
-  %resume = getelementptr i64, ptr %resumes, i64 %lane
-  %registers = getelementptr [$REGISTER_COUNT x i32], ptr %all_registers, i64 %lane
+  %resume = getelementptr [$WIDTH x i64], ptr %resumes, i64 %lane
+  %registers = getelementptr [$SAVED_WORDS x i32], ptr %all_registers, i64 %lane
   %is_fresh = icmp ne i64 %fresh, 0
   br i1 %is_fresh, label %start, label %paused, !prof !1
 

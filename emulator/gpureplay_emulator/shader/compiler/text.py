@@ -1,6 +1,7 @@
 """Writes LLVM assembly. Text is several times faster to build than llvmlite's object model."""
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 LIKELY = "!prof !1"
@@ -31,6 +32,11 @@ class Term(NamedTuple):
 
 def vector_type(element: str, width: int) -> str:
     return element if width == 1 else f"<{width} x {element}>"
+
+
+def indices(numbers: Iterable[int]) -> Term:
+    items = [f"i32 {number}" for number in numbers]
+    return Term("i32", len(items), f"<{', '.join(items)}>")
 
 
 class Writer:

@@ -28,7 +28,7 @@ class Values:
 
     def __init__(self, out: Writer, stretches: list[Stretch]) -> None:
         self._out = out
-        self._packs = find_packs(stretches)
+        self._packs = self._find_packs(stretches)
         nodes = (node for s in stretches for node in (*s.phis.values(), *s.nodes))
         self._floats, self._canonical = floats.classify(nodes)
         self._pairs = self._find_pairs(stretches)
@@ -84,6 +84,9 @@ class Values:
         if pack and node.position == max(lane.position for lane in pack):
             self.hold(pack, self._computed(pack))
 
+    def _find_packs(self, stretches: list[Stretch]) -> dict[Node, Pack]:
+        return find_packs(stretches)
+
     def _find_pairs(self, stretches: list[Stretch]) -> dict[Node, Pack]:
         """Phis that are the two halves of a pointer, which one host register holds."""
         pairs: dict[Node, Pack] = {}
@@ -119,7 +122,8 @@ class Values:
             return out.select(terms[0], self.real(args[1]), self.real(args[2]))
         changes = set(map(floats.sign_change, pack))
         if changes == {"neg"}:
-            return out.value("float", len(pack), f"fneg {self.real(args[0])}")
+            real = self.real(args[0])
+            return out.value("float", real.width, f"fneg {real}")
         return out.intrinsic("fabs", self.real(args[0])) if changes == {"abs"} else None
 
 

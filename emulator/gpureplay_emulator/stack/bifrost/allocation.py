@@ -1,16 +1,11 @@
 """Removes dead code and needless copies, and colours virtual registers with real ones."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import TypeAlias
-
 from attrs import define, evolve
 
 from gpureplay_emulator.mali.bifrost.syntax import REGISTER_COUNT, Register
 from gpureplay_emulator.stack.bifrost.machine import Block, Operation, registers_in, successors
 from gpureplay_emulator.stack.language.program import KernelError
-
-Conflicts: TypeAlias = dict[int, set[int]]
+from gpureplay_emulator.stack.liveness import Conflicts, find_conflicts
 
 
 @define(eq=False)
@@ -22,20 +17,11 @@ class _Bundle:
 
 def allocate(blocks: list[Block]) -> list[Block]:
     """Raises `KernelError` if the registers run out; nothing is spilled to memory."""
-    live_out = _liveness(blocks)
-    conflicts: Conflicts = defaultdict(set)
-    kept, most_live = [], 0
-    for block, live in zip(blocks, live_out, strict=True):
-        operations = []
-        for operation in _needed(block, live):
-            operations.append(operation)
-            most_live = max(most_live, len(live))
-            for result in operation.results:
-                for other in live - {result, operation.copied}:
-                    conflicts[result].add(other)
-                    conflicts[other].add(result)
-        kept.append(Block(operations[::-1], block.target))
-
+    following = [list(successors(blocks, index)) for index in range(len(blocks))]
+    needed, conflicts, most_live = find_conflicts([block.operations for block in blocks], following)
+    kept = [
+        Block(operations, block.target) for operations, block in zip(needed, blocks, strict=True)
+    ]
     bundles = _bundle([op for block in kept for op in block.operations], conflicts)
     # Spreading values out leaves the scheduler more freedom, but packing them fits more.
     colours = _colour(bundles, conflicts, spread=True) or _colour(bundles, conflicts, spread=False)
@@ -48,34 +34,6 @@ def allocate(blocks: list[Block]) -> list[Block]:
         renamed = (_renamed(operation, colours) for operation in block.operations)
         block.operations = [op for op in renamed if op.results != (op.copied,)]
     return kept
-
-
-def _needed(block: Block, live: set[int]) -> Iterator[Operation]:
-    """Backwards, the operations that matter. `live` holds what is live after each in turn."""
-    for operation in reversed(block.operations):
-        if not operation.results or not live.isdisjoint(operation.results):
-            yield operation
-            live.difference_update(operation.results)
-            live |= operation.reads
-
-
-def _liveness(blocks: list[Block]) -> list[set[int]]:
-    """What is live at the end of each block."""
-    live_in: list[set[int]] = [set() for _ in blocks]
-
-    def live_out(index: int) -> set[int]:
-        return set().union(*(live_in[n] for n in successors(blocks, index)))
-
-    changed = True
-    while changed:
-        changed = False
-        for index in reversed(range(len(blocks))):
-            live = live_out(index)
-            for _ in _needed(blocks[index], live):
-                pass
-            changed |= live != live_in[index]
-            live_in[index] = live
-    return [live_out(index) for index in range(len(blocks))]
 
 
 def _bundle(operations: list[Operation], conflicts: Conflicts) -> list[_Bundle]:

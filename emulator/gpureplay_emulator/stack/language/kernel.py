@@ -40,16 +40,7 @@ class Kernel:
     def trace(self, launched: Triple) -> Program:
         """`launched` is the grid rounded up to whole workgroups. The extra threads do nothing."""
         trace = Trace()
-        arguments = [
-            Pointer(trace, n, parameter.type)
-            if parameter.is_pointer
-            else parameter.type(trace, trace.compute(Op.ARGUMENT, immediate=n))
-            for n, parameter in enumerate(self.parameters)
-        ]
-        try:
-            inspect.signature(self.function).bind(None, *arguments, **dict(self.constants))
-        except TypeError as error:
-            raise KernelError(f"the launch does not fit its parameters: {error}") from None
+        arguments = self._arguments(trace)
 
         def ids(sizes: Triple) -> list[Int]:
             return [
@@ -64,3 +55,31 @@ class Kernel:
         with thread.when(x & y & z):
             self.function(thread, *arguments, **dict(self.constants))
         return trace.finish()
+
+    def trace_in_a_row(self, launched: int) -> Program:
+        """With the grid laid out along one axis. The extra threads do just what the last one does.
+
+        That is harmless only where they run in lockstep with it.
+        """
+        trace = Trace()
+        arguments = self._arguments(trace)
+        width, height, depth = self.grid
+        index = Int(trace, trace.compute(Op.THREAD_ID), 0, launched - 1)
+        index = index.minimum(width * height * depth - 1)
+        row = index // width
+        thread = Thread(trace, index % width, row % height, row // height)
+        self.function(thread, *arguments, **dict(self.constants))
+        return trace.finish()
+
+    def _arguments(self, trace: Trace) -> list[object]:
+        arguments: list[object] = [
+            Pointer(trace, n, parameter.type)
+            if parameter.is_pointer
+            else parameter.type(trace, trace.compute(Op.ARGUMENT, immediate=n))
+            for n, parameter in enumerate(self.parameters)
+        ]
+        try:
+            inspect.signature(self.function).bind(None, *arguments, **dict(self.constants))
+        except TypeError as error:
+            raise KernelError(f"the launch does not fit its parameters: {error}") from None
+        return arguments

@@ -1,0 +1,90 @@
+"""What every emulated GPU has in common: RAM, a clock, and the `Device` calls that rest on them."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE, Bytes, Pages
+from gpureplay.families.registers import WORD_MASK
+from gpureplay_emulator.clock import Clock
+from gpureplay_emulator.memory import RAM_BASE, PhysicalMemory
+from gpureplay_emulator.shader.engine import Engine
+
+REGISTER_ACCESS = 250
+
+
+class EmulatedGpu(ABC):
+    """Time passes only while the CPU accesses a register, sleeps, or waits for an interrupt.
+
+    A cycle of the clock is a nanosecond.
+    """
+
+    def __init__(self, ram: PhysicalMemory, engine: Engine) -> None:
+        self.ram = ram
+        self.engine = engine
+        self.clock = Clock()
+
+    @property
+    @abstractmethod
+    def raised_lines(self) -> int: ...
+
+    @abstractmethod
+    def peek_register(self, offset: int) -> int:
+        """Read a register without letting time pass. Unknown and write-only ones read as zero."""
+
+    @abstractmethod
+    def poke_register(self, offset: int, value: int) -> None:
+        """Write a register without letting time pass."""
+
+    @abstractmethod
+    def _work_until(self, cycle: int) -> None:
+        """Run the shaders up to a cycle."""
+
+    @property
+    def cycles(self) -> int:
+        return self.clock.now
+
+    def read_register(self, offset: int) -> int:
+        self.sleep(self.clock.stretch(REGISTER_ACCESS))
+        return self.peek_register(offset)
+
+    def write_register(self, offset: int, value: int) -> None:
+        self.sleep(self.clock.stretch(REGISTER_ACCESS))
+        self.poke_register(offset, value & WORD_MASK)
+
+    def wait_for_interrupt(self, timeout_ns: int) -> int:
+        deadline = self.clock.now + timeout_ns
+        while not self.raised_lines and self.clock.now < deadline:
+            self._tick(deadline)
+        return self.raised_lines
+
+    def now_ns(self) -> int:
+        return self.clock.now
+
+    def sleep(self, duration_ns: int) -> None:
+        deadline = self.clock.now + duration_ns
+        while self.clock.now < deadline:
+            self._tick(deadline)
+
+    def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
+        return self.ram.allocate(count, contiguous=contiguous)
+
+    def free_pages(self, pages: Pages) -> None:
+        self.ram.free(pages)
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        return self.ram.read(address, size)
+
+    def write_memory(self, address: int, data: Bytes) -> None:
+        self.ram.write(address, data)
+
+    def mark_pages(self) -> int:
+        return self.ram.mark()
+
+    def pages_changed_since(self, mark: int) -> Pages:
+        return (RAM_BASE + self.ram.changed_since(mark) * PAGE_SIZE).astype(np.uint64)
+
+    def _tick(self, deadline: int) -> None:
+        """Advance to the deadline, or to the next event before it."""
+        self._work_until(min(deadline, self.clock.next_due))
+        self.clock.tick(deadline)

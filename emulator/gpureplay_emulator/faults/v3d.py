@@ -1,0 +1,154 @@
+"""Makes the catalogue's faults happen on a V3D."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay.errors import InputError
+from gpureplay.families.v3d import page_table
+from gpureplay.families.v3d import registers as reg
+from gpureplay.families.v3d.registers import Line
+from gpureplay.text import suggest
+from gpureplay_emulator.faults.saboteur import Choices
+from gpureplay_emulator.faults.spec import FaultSpec
+from gpureplay_emulator.memory import RAM_BASE, BusError
+from gpureplay_emulator.shader.translation import AccessError, Use
+from gpureplay_emulator.v3d.compute import code_at
+from gpureplay_emulator.v3d.gpu import FLIPPABLE, V3dGpu
+
+_LINES = {line.name.lower(): line for line in Line}
+_WORD_BITS = 32
+_IN_A_WORD = ("pte-corrupt", "irq-spurious", "register-flip")
+
+
+class V3dSaboteur:
+    def __init__(self, gpu: V3dGpu) -> None:
+        self._gpu = gpu
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(_STRIKES)
+
+    @property
+    def job_running(self) -> bool:
+        return self._gpu.dispatcher.active
+
+    def check(self, spec: FaultSpec) -> None:
+        if spec.number("killed"):
+            raise InputError("a V3D has no watchdog that could kill a job")
+        for key, limit in (("bit", _WORD_BITS if spec.kind in _IN_A_WORD else 8), ("source", 256)):
+            if (value := spec.number(key) or 0) >= limit:
+                raise InputError(f"there is no {key} {value}; they go up to {limit - 1}")
+        for key, names in (("line", tuple(_LINES)), ("register", FLIPPABLE)):
+            if (name := spec.name(key)) is not None and name not in names:
+                raise InputError(f"{spec.kind} has no {key} '{name}'; {suggest(name, names)}")
+
+    def strike(self, spec: FaultSpec) -> str:
+        try:
+            return _STRIKES[spec.kind](self._gpu, Choices(spec))
+        except AccessError as error:
+            return f"nothing, since {error.address:#x} was not mapped"
+        except BusError:
+            return "nothing, since the MMU had no page table"
+
+
+def _live_word(gpu: V3dGpu, choices: Choices) -> int:
+    """Most mapped memory is blank, and a fault there would prove little."""
+    pages = gpu.mmu.mapped_pages()
+    choices.random.shuffle(pages)
+    for address, physical in pages:
+        if len(live := np.flatnonzero(np.frombuffer(gpu.ram.read(physical, PAGE_SIZE), "<u4"))):
+            return address + 4 * int(live[choices.random.randrange(len(live))])
+    return gpu.dispatcher.config.code
+
+
+def _flip(gpu: V3dGpu, address: int, choices: Choices, where: str = "") -> str:
+    bit, offset = choices.number("bit", 8), gpu.mmu.translate(address, Use.READ)
+    gpu.ram.write(RAM_BASE + offset, bytes([gpu.ram.bytes[offset] ^ 1 << bit]))
+    return f"bit {bit} of the byte at {address:#x} flipped{where}"
+
+
+def _corrupt_page_entry(gpu: V3dGpu, choices: Choices) -> str:
+    address, bit = choices.spec.number("address"), choices.spec.number("bit")
+    if address is None:
+        address = _live_word(gpu, choices) if choices.seeded else gpu.dispatcher.config.code
+    if bit is None and choices.seeded and choices.random.random() < 0.5:
+        bit = choices.random.randrange(_WORD_BITS)
+    gpu.mmu.translate(address, Use.READ)
+    slot, size = gpu.mmu.slot(address), page_table.ENTRY_SIZE
+    entry = int.from_bytes(gpu.ram.read(slot, size), "little")
+    entry ^= page_table.VALID if bit is None else 1 << bit
+    gpu.ram.write(slot, entry.to_bytes(size, "little"))
+    gpu.mmu.memory.forget(address, 1)
+    gpu.mmu.source = choices.spec.number("source") or 0
+    change = "became invalid" if bit is None else f"had bit {bit} flipped"
+    return f"the page-table entry for {address:#x} {change}"
+
+
+def _hang_job(gpu: V3dGpu, _: Choices) -> str:
+    gpu.dispatcher.stall()
+    return "the job stopped making progress"
+
+
+def _line(choices: Choices) -> Line:
+    if name := choices.spec.name("line"):
+        return _LINES[name]
+    return choices.random.choice(list(Line)) if choices.seeded else Line.CORE
+
+
+def _lose_interrupt(gpu: V3dGpu, choices: Choices) -> str:
+    line = _line(choices)
+    gpu.lines[line].cut = True
+    return f"the {line.name.lower()}'s interrupts stopped reaching the CPU"
+
+
+def _raise_interrupt(gpu: V3dGpu, choices: Choices) -> str:
+    line, bit = _line(choices), choices.spec.number("bit")
+    if bit is None:
+        bit = (
+            choices.random.choice(reg.EVENTS[line]) if choices.seeded else reg.EVENTS[line][-1]
+        ).low
+    gpu.lines[line].signal(1 << bit)
+    return f"bit {bit} of {line.name}_INT_STS rose without a cause"
+
+
+def _jam_flushes(gpu: V3dGpu, _: Choices) -> str:
+    gpu.caches.stuck = True
+    return "flushes stopped finishing"
+
+
+def _flip_register(gpu: V3dGpu, choices: Choices) -> str:
+    in_use = [name for name in FLIPPABLE if gpu.peek_register(reg.REGISTERS.offset(name))]
+    name, bit = (
+        choices.spec.name("register") or choices.random.choice(in_use),
+        choices.number("bit", _WORD_BITS),
+    )
+    gpu.flip_register(name, bit)
+    return f"bit {bit} of {name} flipped"
+
+
+def _corrupt_shader(gpu: V3dGpu, choices: Choices) -> str:
+    if (address := choices.spec.number("address")) is not None:
+        return _flip(gpu, address, choices)
+    start = gpu.dispatcher.config.code
+    offset = choices.random.randrange(len(code_at(gpu.mmu.memory, start)) or 1)
+    return _flip(gpu, start + offset, choices, f", byte {offset} of the shader")
+
+
+def _flip_memory(gpu: V3dGpu, choices: Choices) -> str:
+    if (address := choices.spec.number("address")) is None:
+        address = _live_word(gpu, choices) + choices.random.randrange(4)
+    return _flip(gpu, address, choices)
+
+
+_STRIKES: dict[str, Callable[[V3dGpu, Choices], str]] = {
+    "pte-corrupt": _corrupt_page_entry,
+    "job-hang": _hang_job,
+    "irq-lost": _lose_interrupt,
+    "irq-spurious": _raise_interrupt,
+    "flush-stuck": _jam_flushes,
+    "register-flip": _flip_register,
+    "shader-corrupt": _corrupt_shader,
+    "memory-flip": _flip_memory,
+}

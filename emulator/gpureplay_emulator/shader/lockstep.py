@@ -1,0 +1,102 @@
+"""A lockstep program's accesses, for the interpreter. Its arrays hold whole warps, in order."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay_emulator.shader.arithmetic import Lanes
+from gpureplay_emulator.shader.ir import WARP, Op
+from gpureplay_emulator.shader.translation import AccessError, LanesFaultError, VirtualMemory
+
+
+def word_addresses(addresses: Lanes, words: int) -> Lanes:
+    """An array of threads, words."""
+    starts = addresses.astype(np.uint64)[:, None]
+    moved: Lanes = starts + np.arange(0, 4 * words, 4, dtype=np.uint64)
+    return starts & 0xFFFF_FFF0 | moved & 12
+
+
+def _gather(memory: VirtualMemory, words: int, addresses: Lanes, wanted: Lanes) -> Lanes:
+    count = max(len(addresses), len(wanted))
+    chosen, places = _chosen(addresses, wanted, words, count)
+    try:
+        loaded = memory.load(places, 1).reshape(-1, words).T
+    except LanesFaultError as error:
+        raise _by_warp(
+            count, {chosen[n // words]: e for n, e in _by_thread(error, words)}
+        ) from None
+    if len(chosen) == count:
+        return np.ascontiguousarray(loaded)
+    result = np.zeros((words, count), np.uint32)
+    result[:, chosen] = loaded
+    return result
+
+
+def _scatter(
+    memory: VirtualMemory, words: int, addresses: Lanes, wanted: Lanes, *values: Lanes
+) -> None:
+    count = max(map(len, (addresses, wanted, *values)))
+    chosen, places = _chosen(addresses, wanted, words, count)
+    data = np.empty((count, words), np.uint32)
+    for column, value in enumerate(values):
+        data[:, column] = value
+    try:
+        if len(chosen):
+            memory.store(places, data[chosen].reshape(-1))
+    except LanesFaultError as error:
+        raise _by_warp(
+            count, {chosen[n // words]: e for n, e in _by_thread(error, words)}
+        ) from None
+
+
+def _fetch(memory: VirtualMemory, _: int, addresses: Lanes) -> Lanes:
+    words, errors = {}, {}
+    for warp, address in enumerate(each := (addresses[::WARP] & 0xFFFF_FFFC).tolist()):
+        try:
+            if address not in words:
+                words[address] = memory.snapshot(address)[address % PAGE_SIZE // 4]
+        except AccessError as error:
+            errors[warp * WARP] = error
+    if errors:
+        raise _by_warp(len(addresses), errors)
+    if len(words) == 1:
+        return np.array([words[each[0]]])
+    return np.repeat([words[address] for address in each], WARP)
+
+
+def _require(_: VirtualMemory, cause: int, condition: Lanes) -> None:
+    if not condition.all():
+        raise _by_warp(len(condition), dict.fromkeys(np.flatnonzero(~condition).tolist(), cause))
+
+
+def _chosen(addresses: Lanes, wanted: Lanes, words: int, count: int) -> tuple[Lanes, Lanes]:
+    """The threads that take part, and the addresses of their words."""
+    if len(addresses) == count and wanted.all():
+        return np.arange(count), word_addresses(addresses, words).reshape(-1)
+    chosen = np.flatnonzero(np.broadcast_to(wanted, count))
+    return chosen, word_addresses(np.broadcast_to(addresses, count)[chosen], words).reshape(-1)
+
+
+def _by_thread(error: LanesFaultError, words: int) -> list[tuple[int, object]]:
+    """A thread's words lie in one page, so the first speaks for them all."""
+    return [(index, cause) for index, cause in error.errors.items() if index % words == 0]
+
+
+def _by_warp(count: int, errors: Mapping[int, object]) -> LanesFaultError:
+    """A whole warp faults, with the error of its lowest faulting thread."""
+    first = {int(n) // WARP * WARP: errors[n] for n in sorted(errors, reverse=True)}
+    faulting = np.zeros(count, np.bool_)
+    for start in first:
+        faulting[start : start + WARP] = True
+    return LanesFaultError(faulting, first)
+
+
+ACCESSES: dict[Op, Callable[..., Any]] = {
+    Op.GATHER: _gather,
+    Op.SCATTER: _scatter,
+    Op.FETCH: _fetch,
+    Op.REQUIRE: _require,
+}
+"""Each takes the memory, the instruction's `imm`, and its operands."""

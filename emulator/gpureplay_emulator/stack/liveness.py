@@ -1,0 +1,71 @@
+"""Which operations matter, and which virtual registers cannot share a real one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Protocol, TypeAlias, TypeVar
+
+Conflicts: TypeAlias = dict[int, set[int]]
+
+
+class Operation(Protocol):
+    @property
+    def results(self) -> tuple[int, ...]:
+        """One without any is kept for its effect."""
+        ...
+
+    @property
+    def reads(self) -> set[int]: ...
+
+    @property
+    def copied(self) -> int | None: ...
+
+
+_O = TypeVar("_O", bound=Operation)
+
+
+def find_conflicts(
+    blocks: Sequence[Sequence[_O]], successors: Sequence[Sequence[int]]
+) -> tuple[list[list[_O]], Conflicts, int]:
+    """The blocks without dead code, the conflicts, and the most values that are live at once."""
+    conflicts: Conflicts = defaultdict(set)
+    kept, most_live = [], 0
+    for block, live in zip(blocks, _live_out(blocks, successors), strict=True):
+        operations = []
+        for operation in _needed(block, live):
+            operations.append(operation)
+            most_live = max(most_live, len(live))
+            for result in operation.results:
+                for other in live - {result, operation.copied}:
+                    conflicts[result].add(other)
+                    conflicts[other].add(result)
+        kept.append(operations[::-1])
+    return kept, conflicts, most_live
+
+
+def _needed(block: Sequence[_O], live: set[int]) -> Iterator[_O]:
+    """Backwards, the operations that matter. `live` holds what is live after each in turn."""
+    for operation in reversed(block):
+        if not operation.results or not live.isdisjoint(operation.results):
+            yield operation
+            live.difference_update(operation.results)
+            live |= operation.reads
+
+
+def _live_out(
+    blocks: Sequence[Sequence[Operation]], successors: Sequence[Sequence[int]]
+) -> list[set[int]]:
+    live_in: list[set[int]] = [set() for _ in blocks]
+
+    def live_out(index: int) -> set[int]:
+        return set().union(*(live_in[n] for n in successors[index]))
+
+    changed = True
+    while changed:
+        changed = False
+        for index in reversed(range(len(blocks))):
+            live = live_out(index)
+            for _ in _needed(blocks[index], live):
+                pass
+            changed |= live != live_in[index]
+            live_in[index] = live
+    return [live_out(index) for index in range(len(blocks))]

@@ -1,0 +1,44 @@
+"""The passes from a kernel program to QPU code and its stream of uniforms, in order."""
+
+from collections.abc import Collection
+
+from gpureplay_emulator.stack.language.program import Program
+from gpureplay_emulator.stack.qpu.allocation import allocate
+from gpureplay_emulator.stack.qpu.machine import Uniform
+from gpureplay_emulator.stack.qpu.scheduling import schedule
+from gpureplay_emulator.stack.qpu.selection import select
+from gpureplay_emulator.v3d.qpu.encoder import encode_program
+from gpureplay_emulator.v3d.qpu.syntax import (
+    BRANCH_ORIGIN,
+    DELAY_SLOTS,
+    INSTRUCTION_SIZE,
+    Alu,
+    Branch,
+    Instruction,
+)
+
+_NOP, _SWITCH = Alu(), Alu(signals=frozenset({"thrsw"}))
+_ENDING = (_SWITCH, _SWITCH, _NOP, _NOP, _SWITCH, _NOP, _NOP)
+
+
+def compile_program(
+    program: Program, aligned: Collection[int], *, rows: bool
+) -> tuple[bytes, tuple[Uniform, ...]]:
+    """A branch takes a uniform too, which says how far the stream must move with it."""
+    code: list[Instruction] = []
+    stream: list[Uniform] = []
+    starts, branches = [], []
+    for block in allocate(select(program, aligned, rows=rows)):
+        starts.append((len(code), len(stream)))
+        for slot in schedule([op for op in block.operations if op.name not in ("b", "end")]):
+            code.append(slot.alu)
+            stream += filter(None, [slot.uniform])
+        if block.target is not None:
+            branches.append((len(code), len(stream), block.condition, block.target))
+            code += [_NOP] * (1 + DELAY_SLOTS)
+            stream.append(Uniform())
+    for at, in_stream, condition, target in branches:
+        offset = (starts[target][0] - at) * INSTRUCTION_SIZE - BRANCH_ORIGIN
+        code[at] = Branch(offset=offset, condition=condition, uniforms="relative")
+        stream[in_stream] = Uniform(4 * (starts[target][1] - in_stream - 1) % (1 << 32))
+    return encode_program([*code, *_ENDING]), tuple(stream)

@@ -1,0 +1,1 @@
+"""The V3D driver, and the jobs that it submits."""

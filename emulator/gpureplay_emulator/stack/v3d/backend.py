@@ -1,0 +1,104 @@
+"""The user-space half of the V3D stack: loads shaders, and describes launches as compute jobs."""
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from attrs import frozen
+
+from gpureplay.device import Bytes, Device
+from gpureplay.families import Chip
+from gpureplay.families.v3d.page_table import READ_ONLY, READ_WRITE
+from gpureplay_emulator.stack.backend import Launch
+from gpureplay_emulator.stack.heap import Heap
+from gpureplay_emulator.stack.language.kernel import Kernel
+from gpureplay_emulator.stack.language.program import KernelError
+from gpureplay_emulator.stack.qpu.compiler import compile_program
+from gpureplay_emulator.stack.qpu.machine import Uniform
+from gpureplay_emulator.stack.qpu.selection import ROW_BITS
+from gpureplay_emulator.stack.v3d.driver import V3dDriver
+from gpureplay_emulator.v3d.config import LANES, ComputeConfig
+
+PREFETCHED = 128
+"""The GPU may fetch this far past the end of a shader, or of its uniforms."""
+
+_VECTOR_SIZE = 16
+_ROW = 1 << ROW_BITS
+
+
+@frozen
+class Shader:
+    code: bytes
+    stream: tuple[Uniform, ...]
+    batches: int
+
+
+@lru_cache(maxsize=4096)
+def compile_kernel(kernel: Kernel, aligned: frozenset[int]) -> Shader:
+    """`aligned` are the arguments that vectors may be accessed through."""
+    batches = -(-math.prod(kernel.grid) // LANES)
+    if batches * LANES >= 1 << 31:
+        raise KernelError("its grid has too many threads for one job")
+    program = kernel.trace_in_a_row(batches * LANES)
+    return Shader(*compile_program(program, aligned, rows=batches > _ROW), batches)
+
+
+def _pointers(kernel: Kernel) -> frozenset[int]:
+    return frozenset(n for n, parameter in enumerate(kernel.parameters) if parameter.is_pointer)
+
+
+class V3dBackend:
+    def __init__(self, device: Device, chip: Chip) -> None:
+        self._driver = driver = V3dDriver(device, chip.identity)
+        self._code, self._constants, self._data, self._streams = (
+            Heap(partial(driver.map, permission=permission))
+            for permission in (READ_ONLY, READ_ONLY, READ_WRITE, READ_ONLY)
+        )
+        self._loaded: dict[bytes, int] = {}
+
+    def allocate(self, size: int, *, writable: bool) -> int:
+        return (self._data if writable else self._constants).allocate(size)
+
+    def read(self, address: int, size: int) -> bytes:
+        return self._driver.read(address, size)
+
+    def write(self, address: int, data: Bytes) -> None:
+        self._driver.write(address, data)
+
+    def prepare(self, kernel: Kernel) -> None:
+        """For whole tensors. A view that starts inside one may need another shader later."""
+        self._load(compile_kernel(kernel, _pointers(kernel)))
+
+    def submit(self, launches: Sequence[Launch]) -> None:
+        for launch in launches:
+            self._driver.submit(self._describe(launch).pack())
+
+    def wait(self) -> None:
+        self._driver.wait()
+        self._streams.clear()
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def _describe(self, launch: Launch) -> ComputeConfig:
+        kernel, arguments = launch.kernel, launch.arguments
+        aligned = frozenset(n for n in _pointers(kernel) if arguments[n] % _VECTOR_SIZE == 0)
+        shader = compile_kernel(kernel, aligned)
+        words = [u.bits if u.argument is None else arguments[u.argument] for u in shader.stream]
+        return ComputeConfig(
+            code=self._load(shader),
+            uniforms=self._place(self._streams, struct.pack(f"<{len(words)}I", *words)),
+            batches=shader.batches,
+            group_count=(min(shader.batches, _ROW), -(-shader.batches // _ROW), 1),
+        )
+
+    def _load(self, shader: Shader) -> int:
+        if shader.code not in self._loaded:
+            self._loaded[shader.code] = self._place(self._code, shader.code)
+        return self._loaded[shader.code]
+
+    def _place(self, heap: Heap, data: bytes) -> int:
+        address = heap.allocate(len(data) + PREFETCHED)
+        self._driver.write(address, data)
+        return address

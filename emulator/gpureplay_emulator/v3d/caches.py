@@ -1,0 +1,33 @@
+"""The core's caches. They hold no data here: only their controls and timing are modelled."""
+
+from gpureplay.families.v3d import registers as reg
+from gpureplay.families.v3d.registers import FlushMode
+from gpureplay_emulator.clock import Clock
+from gpureplay_emulator.v3d import timing
+from gpureplay_emulator.v3d.storage import Storage
+
+
+class Caches(Storage):
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        super().__init__()
+
+    @property
+    def busy(self) -> bool:
+        """A dispatch waits for a flush to end."""
+        return bool(reg.L2T_BUSY.extract(self.read("L2TCACTL")))
+
+    def reset(self) -> None:
+        super().reset()
+        self.stuck = False
+        """A fault: no flush ends, here or in the MMU."""
+
+    def write(self, name: str, value: int) -> None:
+        super().write(name, value)
+        if name == "L2TCACTL" and not self.stuck:
+            cleans = reg.L2T_MODE.extract(value) == FlushMode.CLEAN
+            duration = timing.CACHE_CLEAN if cleans else timing.CACHE_INVALIDATE
+            self._clock.call_in(duration if self.busy else timing.COMBINER_FLUSH, self._flushed)
+
+    def _flushed(self) -> None:
+        self._values["L2TCACTL"] &= ~(reg.L2T_BUSY.mask | reg.COMBINER_FLUSH.mask)

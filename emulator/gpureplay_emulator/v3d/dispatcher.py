@@ -1,0 +1,104 @@
+"""The compute shader dispatcher, which runs one job while the next waits in its registers."""
+
+from contextlib import suppress
+
+from gpureplay.families.v3d import registers as reg
+from gpureplay_emulator.clock import Clock
+from gpureplay_emulator.shader.batch import ThreadFault
+from gpureplay_emulator.shader.dispatch import Dispatch
+from gpureplay_emulator.shader.engine import Engine
+from gpureplay_emulator.shader.translation import AccessError
+from gpureplay_emulator.v3d import timing
+from gpureplay_emulator.v3d.caches import Caches
+from gpureplay_emulator.v3d.compute import read_launch
+from gpureplay_emulator.v3d.config import ComputeConfig
+from gpureplay_emulator.v3d.interrupts import InterruptController
+from gpureplay_emulator.v3d.mmu import Mmu
+from gpureplay_emulator.v3d.storage import Storage
+
+_WORDS = range(7)
+
+
+class Dispatcher(Storage):
+    def __init__(
+        self, clock: Clock, core: InterruptController, mmu: Mmu, caches: Caches, engine: Engine
+    ) -> None:
+        self._clock = clock
+        self._core = core
+        self._mmu = mmu
+        self._caches = caches
+        self._engine = engine
+        self._began = 0
+        self.fault: ThreadFault | None = None
+        """Why the last job to hang did. No register says so, and a reset does not clear it."""
+        super().__init__()
+
+    @property
+    def config(self) -> ComputeConfig:
+        """Of the job that runs, or else of the one that last did."""
+        return ComputeConfig.unpack([self.read(f"CSD_CURRENT_CFG{n}") for n in _WORDS])
+
+    def reset(self) -> None:
+        super().reset()
+        self.active = self.queued = False
+        self.completed = 0
+        self.dispatch: Dispatch | None = None
+
+    def read(self, name: str) -> int:
+        if name != "CSD_STATUS":
+            return super().read(name)
+        status = reg.HAS_QUEUED.insert(self.queued) | reg.HAS_CURRENT.insert(self.active)
+        return status | reg.COMPLETED.insert(self.completed % 256)
+
+    def write(self, name: str, value: int) -> None:
+        super().write(name, value)
+        self.queued |= name == "CSD_QUEUED_CFG0"
+        self._start_queued()
+
+    def stall(self) -> None:
+        """Make no more progress. The job stays current until the GPU is reset."""
+        self._clock.cancel(self._begin, self._end_dispatch, self._end_job)
+        self.dispatch = None
+
+    def work_until(self, cycle: int) -> None:
+        if self.dispatch is not None and not self.dispatch.done:
+            self.dispatch.run_until(cycle - self._began)
+            if self.dispatch.done:
+                self._clock.call_at(self._began + self.dispatch.cycles, self._end_dispatch)
+
+    def _start_queued(self) -> None:
+        if self.queued and not self.active:
+            self.active, self.queued = True, False
+            for n in _WORDS:
+                self._values[f"CSD_CURRENT_CFG{n}"] = self.read(f"CSD_QUEUED_CFG{n}")
+            self._clock.call_in(timing.DISPATCH, self._begin)
+
+    def _begin(self) -> None:
+        if self._caches.busy:
+            if not self._caches.stuck:
+                self._clock.call_in(timing.DISPATCH, self._begin)
+            return
+        memory, config = self._mmu.memory, self.config
+        memory.snapshots.clear()
+        with suppress(AccessError):
+            memory.snapshot(config.uniforms)
+        self._began, self.fault = self._clock.now, None
+        self.dispatch = Dispatch(
+            read_launch(memory, config), memory, self._engine, timing.round_time
+        )
+
+    def _end_dispatch(self) -> None:
+        """Jitter can only add to a job, whose rounds have run by now."""
+        took = self._clock.now - self._began
+        self._clock.call_at(self._began + max(took, self._clock.stretch(took)), self._end_job)
+
+    def _end_job(self) -> None:
+        self.fault = self.dispatch.fault if self.dispatch else None
+        self.dispatch = None
+        self._mmu.memory.snapshots.clear()
+        if self.fault is None:
+            self.active, self.completed = False, self.completed + 1
+            self._core.signal(reg.COMPUTE_DONE.mask)
+            self._start_queued()
+        elif isinstance(self.fault.cause, AccessError):
+            self._mmu.report(self.fault.cause)

@@ -1,0 +1,87 @@
+"""The whole V3D, behind the `Device` protocol."""
+
+from gpureplay.errors import RecordingError
+from gpureplay.families.registers import Access
+from gpureplay.families.v3d import registers as reg
+from gpureplay.families.v3d.jobs import JOB_KINDS
+from gpureplay.families.v3d.registers import REGISTERS, Line
+from gpureplay_emulator.board import EmulatedGpu
+from gpureplay_emulator.memory import PhysicalMemory
+from gpureplay_emulator.shader.engine import Engine
+from gpureplay_emulator.v3d.caches import Caches
+from gpureplay_emulator.v3d.dispatcher import Dispatcher
+from gpureplay_emulator.v3d.interrupts import InterruptController
+from gpureplay_emulator.v3d.mmu import Mmu
+from gpureplay_emulator.v3d.storage import Storage
+
+FLIPPABLE = (
+    *(f"{line.name}_INT_MSK_STS" for line in Line),
+    *("MMU_CTL", "MMU_PT_PA_BASE", "MMU_ADDR_CAP"),
+    *(f"CSD_QUEUED_CFG{n}" for n in range(7)),
+)
+"""The registers that store a setting."""
+
+_NO_ANSWER = 0xDEAD_BEEF
+_POWER_ON = {**reg.IDENTITY, "HUB_AXICFG": 0xF}
+
+
+class V3dGpu(EmulatedGpu):
+    def __init__(self, ram: PhysicalMemory, engine: Engine) -> None:
+        super().__init__(ram, engine)
+        self.lines = lines = {line: InterruptController() for line in Line}
+        self.caches = Caches(self.clock)
+        self.mmu = Mmu(ram, self.clock, lines[Line.HUB], self.caches)
+        self.dispatcher = Dispatcher(self.clock, lines[Line.CORE], self.mmu, self.caches, engine)
+        self.slots = [self.dispatcher]
+        self._running = True
+        self._blocks: dict[str, Storage | InterruptController] = {
+            **{f"{line.name}_INT_": block for line, block in lines.items()},
+            "L2T": self.caches,
+            "MMU": self.mmu,
+            "CSD": self.dispatcher,
+            "": Storage(_POWER_ON),
+        }
+        """By how their registers' names begin."""
+
+    @property
+    def raised_lines(self) -> int:
+        return sum(block.raised << line for line, block in self.lines.items())
+
+    def peek_register(self, offset: int) -> int:
+        register = REGISTERS.by_offset.get(offset)
+        if offset == reg.PM_GRAFX:
+            return (reg.OUT_OF_RESET if self._running else reg.IN_RESET) & ~reg.POWER_PASSWORD.mask
+        if register is None or register.access is Access.WRITE_ONLY:
+            return 0
+        return self._owner(register.name).read(register.name) if self._running else _NO_ANSWER
+
+    def poke_register(self, offset: int, value: int) -> None:
+        register = REGISTERS.by_offset.get(offset)
+        if offset == reg.PM_GRAFX:
+            self._drive_reset(value)
+        elif offset in JOB_KINDS and offset != reg.COMPUTE_START:
+            raise RecordingError(
+                f"a {JOB_KINDS[offset].name} job is unsupported: the emulated V3D runs only "
+                "compute jobs"
+            )
+        elif self._running and register and register.access is not Access.READ_ONLY:
+            self._owner(register.name).write(register.name, value)
+
+    def flip_register(self, name: str, bit: int) -> None:
+        """Upset one of the `FLIPPABLE` registers, with none of a write's side effects."""
+        self._owner(name).flip(name, bit)
+
+    def _work_until(self, cycle: int) -> None:
+        self.dispatcher.work_until(cycle)
+
+    def _owner(self, name: str) -> Storage | InterruptController:
+        return next(block for prefix, block in self._blocks.items() if name.startswith(prefix))
+
+    def _drive_reset(self, value: int) -> None:
+        if (value ^ reg.IN_RESET) & reg.POWER_PASSWORD.mask:
+            return
+        self._running = bool(reg.RUNNING.extract(value))
+        if not self._running:
+            self.clock.cancel_all()
+            for block in self._blocks.values():
+                block.reset()

@@ -1,0 +1,121 @@
+"""The hub's MMU: its walk through the one-level table, and its report of a fault."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay.families.v3d import page_table as pt
+from gpureplay.families.v3d import registers as reg
+from gpureplay_emulator.clock import Clock
+from gpureplay_emulator.memory import RAM_BASE, BusError, PhysicalMemory
+from gpureplay_emulator.shader.translation import SPAN_PAGES, AccessError, Span, Use, VirtualMemory
+from gpureplay_emulator.v3d import timing
+from gpureplay_emulator.v3d.caches import Caches
+from gpureplay_emulator.v3d.interrupts import InterruptController
+from gpureplay_emulator.v3d.storage import Storage
+
+_SEEN = sum(field.mask for field in reg.MMU_SEEN.values())
+_MEGABYTE_BITS = 20
+
+
+class Refusal(IntEnum):
+    """Numbered by its event in the hub."""
+
+    NO_MEMORY = -1
+    """The bus never answers, so nothing is reported."""
+    CAP_EXCEEDED = reg.CAP_EXCEEDED.low
+    ENTRY_INVALID = reg.ENTRY_INVALID.low
+    WRITE_VIOLATION = reg.WRITE_VIOLATION.low
+
+
+class Mmu(Storage):
+    def __init__(
+        self, ram: PhysicalMemory, clock: Clock, hub: InterruptController, caches: Caches
+    ) -> None:
+        self._ram = ram
+        self._clock = clock
+        self._hub = hub
+        self._caches = caches
+        self.memory = VirtualMemory(ram, self)
+        super().__init__()
+
+    @property
+    def table(self) -> int:
+        return self.read("MMU_PT_PA_BASE") * PAGE_SIZE
+
+    def reset(self) -> None:
+        super().reset()
+        self.memory.forget()
+        self.source = 0
+        """The requester ID that the next fault is reported with."""
+
+    def write(self, name: str, value: int) -> None:
+        if name == "MMU_CTL":  # A one clears a fault's bit.
+            clearing = reg.TLB_CLEARING.insert(reg.TLB_CLEAR.extract(value))
+            kept = self.read(name) & (_SEEN & ~value | reg.TLB_CLEARING.mask)
+            value = value & ~(_SEEN | reg.TLB_CLEAR.mask | reg.TLB_CLEARING.mask) | kept | clearing
+        elif name == "MMUC_CONTROL":
+            flushing = reg.MMUC_FLUSHING.insert(reg.MMUC_FLUSH.extract(value))
+            value = value & reg.MMUC_ENABLE.mask | flushing
+        super().write(name, value)
+        self.memory.forget()
+        if not self._caches.stuck:
+            self._clock.call_in(timing.TLB_CLEAR, self._flushed)
+
+    def flip(self, name: str, bit: int) -> None:
+        super().flip(name, bit)
+        self.memory.forget()
+
+    def report(self, error: AccessError) -> None:
+        for event, seen in reg.MMU_SEEN.items():
+            if event.low == error.code:
+                self._values["MMU_CTL"] |= seen.mask
+                self._values["MMU_VIO_ADDR"] = error.address
+                self._values["MMU_VIO_ID"] = self.source
+                if reg.MMU_INTERRUPTS[event].extract(self.read("MMU_CTL")):
+                    self._hub.signal(event.mask)
+
+    def slot(self, address: int) -> int:
+        """The physical address of the entry for an address."""
+        return self.table + address // PAGE_SIZE * pt.ENTRY_SIZE
+
+    def mapped_pages(self) -> list[tuple[int, int]]:
+        """The virtual and the physical address of each. Raises `BusError` without a table."""
+        entries = pt.read_entries(self._ram.read, self.table)
+        return [(address, entry.physical) for address, entry in entries]
+
+    def translate(self, address: int, use: Use) -> int:
+        try:
+            if not reg.MMU_ENABLE.extract(self.read("MMU_CTL")):
+                return self._ram.offset(address, 1)
+            if address >= self._cap:
+                raise AccessError(address, use, Refusal.CAP_EXCEEDED)
+            entry = int.from_bytes(self._ram.read(self.slot(address), pt.ENTRY_SIZE), "little")
+            if not entry & pt.VALID:
+                raise AccessError(address, use, Refusal.ENTRY_INVALID)
+            if use is Use.WRITE and not entry & pt.WRITABLE:
+                raise AccessError(address, use, Refusal.WRITE_VIOLATION)
+            return self._ram.offset((entry & pt.FRAME_MASK) * PAGE_SIZE + address % PAGE_SIZE, 1)
+        except BusError:
+            raise AccessError(address, use, Refusal.NO_MEMORY) from None
+
+    def span(self, address: int) -> Span:
+        start = address & -(SPAN_PAGES * PAGE_SIZE)
+        words = self._ram.read(self.slot(start), SPAN_PAGES * pt.ENTRY_SIZE)
+        entries = np.frombuffer(words, "<u4").astype(np.uint64)
+        offsets = (entries & pt.FRAME_MASK) * PAGE_SIZE - RAM_BASE
+        readable = (entries & pt.VALID != 0) & (offsets < self._ram.size)
+        readable[(self._cap - start) // PAGE_SIZE :] = False
+        return Span(offsets, readable, readable & (entries & pt.WRITABLE != 0))
+
+    @property
+    def _cap(self) -> int:
+        cap = self.read("MMU_ADDR_CAP")
+        if not reg.CAP_ENABLE.extract(cap):
+            return 1 << pt.ADDRESS_BITS
+        return reg.CAP_MEGABYTE.extract(cap) + 1 << _MEGABYTE_BITS
+
+    def _flushed(self) -> None:
+        self._values["MMU_CTL"] &= ~reg.TLB_CLEARING.mask
+        self._values["MMUC_CONTROL"] &= ~reg.MMUC_FLUSHING.mask

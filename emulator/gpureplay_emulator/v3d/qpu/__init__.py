@@ -1,0 +1,1 @@
+"""The instruction set of the V3D's shader processors, the QPUs."""

@@ -1,0 +1,198 @@
+"""Follows a QPU program's control flow, and lifts it to a lockstep program of the IR."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from gpureplay_emulator.shader import ir
+from gpureplay_emulator.shader.builder import Builder
+from gpureplay_emulator.shader.ir import Op
+from gpureplay_emulator.shader.translation import AccessError
+from gpureplay_emulator.v3d.qpu.decoder import decode
+from gpureplay_emulator.v3d.qpu.payload import KNOWN_AT_START, prologue
+from gpureplay_emulator.v3d.qpu.stalls import Stall, StallError
+from gpureplay_emulator.v3d.qpu.state import Hidden, require
+from gpureplay_emulator.v3d.qpu.syntax import (
+    BRANCH_ORIGIN,
+    DELAY_SLOTS,
+    INSTRUCTION_SIZE,
+    LONGEST_CODE,
+    Alu,
+    Branch,
+    Instruction,
+    QpuError,
+)
+from gpureplay_emulator.v3d.qpu.thread import Effect, Thread
+
+_ARRIVED, _SEARCHING, _FOUND = range(DELAY_SLOTS + 1, DELAY_SLOTS + 4)
+_ENDED = 3
+_NOP = Alu()
+
+
+class Place(NamedTuple):
+    """An offset, with the state that decides what the instructions there do."""
+
+    offset: int
+    after_branch: int = 0
+    """Counts the delay slots, and then the stages of finding the target."""
+    after_end: int = 0
+    """Counts the delay slots of the thread switch that ends the program."""
+    staged: int = 0
+    final: bool = False
+    """Two thread switches have come back to back, so the next is the end."""
+
+    @property
+    def address(self) -> int:
+        """Of its block."""
+        state = self.after_branch << 6 | self.after_end << 4 | self.staged << 1 | self.final
+        return self.offset << 6 | state
+
+
+def offset_of(address: int) -> int:
+    """Where the block with an address starts."""
+    return (address >> 9) * INSTRUCTION_SIZE if address != ir.ENTRY else 0
+
+
+class Lifter:
+    """`fetch(offset)` gives a word. `size` bytes from `start` on are known to be the program.
+
+    Only threads that meet at barriers can count on running side by side, so only they need to
+    `take_turns` at each thread switch.
+    """
+
+    def __init__(
+        self, fetch: Callable[[int], int], start: int, size: int, *, final: bool, take_turns: bool
+    ) -> None:
+        self._take_turns = take_turns
+        self._fetch = fetch
+        self._start = start
+        self._first = Place(0, final=final)
+        self.effects: dict[int, list[Effect]] = {}
+        branches = dict(self._branches(size))
+        self._computed = [at + BRANCH_ORIGIN for at, branch in branches.items() if branch.link]
+        """Where a branch through a register may go."""
+        if any(branch.target.startswith("rf") for branch in branches.values()):
+            self._computed = list(range(0, size, INSTRUCTION_SIZE))
+        self._leaders = {self._target(*item) for item in branches.items()}.union(self._computed)
+        self._searches: dict[int, tuple[Place, Place]] = {}
+        self._search = self._plan_search(self._computed) if self._computed else None
+
+    def blocks(self) -> dict[int, ir.Block]:
+        """Each is lifted with the constants that all ways into it agree on."""
+        known, pending = {self._first: dict(KNOWN_AT_START)}, [self._first]
+        blocks = {ir.ENTRY: prologue(self._first.address)}
+        while pending:
+            place, builder = pending.pop(), Builder()
+            for register, number in known[place].items():
+                builder.write(register, builder.constant(number))
+            blocks[place.address], following = self._lift(place, builder)
+            after = {r: n for r in KNOWN_AT_START if (n := builder.read(r).constant) is not None}
+            for successor in following:
+                agreed = dict(after.items() & known.get(successor, after).items())
+                if agreed != known.get(successor):
+                    known[successor] = agreed
+                    pending.append(successor)
+        return _reachable(blocks)
+
+    def _branches(self, size: int) -> Iterator[tuple[int, Branch]]:
+        for offset in range(0, size, INSTRUCTION_SIZE):
+            with suppress(StallError):
+                if isinstance(instruction := self._instruction(offset), Branch):
+                    yield offset, instruction
+
+    def _target(self, offset: int, branch: Branch) -> int | None:
+        origins = {"relative": offset + BRANCH_ORIGIN, "absolute": -self._start}
+        return origins[branch.target] + branch.offset if branch.target in origins else None
+
+    def _plan_search(self, targets: list[int]) -> Place:
+        """A binary search, each step of which takes the place of the offset that it tests."""
+        if len(targets) == 1:
+            return Place(targets[0], _FOUND)
+        low, high = targets[: len(targets) // 2], targets[len(targets) // 2 :]
+        self._searches[high[0]] = self._plan_search(low), self._plan_search(high)
+        return Place(high[0], _SEARCHING)
+
+    def _instruction(self, offset: int) -> Instruction:
+        if abs(offset) >= LONGEST_CODE:
+            raise StallError(Stall.STRAY)
+        try:
+            return decode(self._fetch(offset))
+        except QpuError:
+            raise StallError(Stall.INVALID) from None
+
+    def _lift(self, place: Place, builder: Builder) -> tuple[ir.Block, list[Place]]:
+        thread = Thread(builder, place.staged)
+        self.effects[place.address] = thread.effects
+        issues = busy = 0
+        following: list[Place] = []
+        exit: ir.Exit = ir.End()
+        try:
+            while place.after_end != _ENDED:
+                if place.after_branch >= _ARRIVED:
+                    exit, following = self._arrive(place, builder)
+                    break
+                instruction = self._instruction(place.offset)
+                place = self._step(place, instruction, thread)
+                issues, busy = issues + 1, busy + (instruction != _NOP)
+                joins = place.offset in self._leaders and not place.after_branch
+                yields = self._take_turns and _switches(instruction)
+                if thread.tmu.has_stored or thread.at_barrier or joins or yields:
+                    exit, following = ir.Jump(place.address, thread.at_barrier, yields), [place]
+                    break
+        except StallError as error:
+            exit = ir.Trap(error.stall)
+        except AccessError as error:
+            exit = ir.Trap(error)
+        return builder.finish(exit, issues, busy), following
+
+    def _step(self, place: Place, instruction: Instruction, thread: Thread) -> Place:
+        offset, after_branch, after_end, _, final = place
+        after_branch, after_end = after_branch + bool(after_branch), after_end + bool(after_end)
+        if isinstance(instruction, Branch):
+            if after_branch or after_end:
+                raise StallError(Stall.INVALID)
+            thread.decide(instruction, offset)
+            after_branch = 1
+        else:
+            if _switches(instruction) and not after_end:
+                if offset > 0 and _switches(self._instruction(offset - INSTRUCTION_SIZE)):
+                    final = True
+                elif final and not _switches(self._instruction(offset + INSTRUCTION_SIZE)):
+                    after_end = 1
+            thread.execute(instruction, offset)
+        return Place(offset + INSTRUCTION_SIZE, after_branch, after_end, thread.tmu.staged, final)
+
+    def _arrive(self, place: Place, builder: Builder) -> tuple[ir.Exit, list[Place]]:
+        """After a branch's delay slots."""
+        target, onward = builder.read(Hidden.TARGET), Place(place.offset)
+        if place.after_branch == _FOUND:
+            require(builder, target.equals(place.offset), Stall.STRAY)
+            condition, ways = None, [onward]
+        elif place.after_branch == _SEARCHING:
+            condition, ways = target.apply(Op.ULT, place.offset), [*self._searches[place.offset]]
+        else:
+            branch = self._instruction(place.offset - BRANCH_ORIGIN)
+            assert isinstance(branch, Branch)
+            offset = self._target(place.offset - BRANCH_ORIGIN, branch)
+            # Without any return address to search for, the target is bound to be refused.
+            taken = self._search or Place(-LONGEST_CODE) if offset is None else Place(offset)
+            condition = builder.read(Hidden.TAKEN).equals(1) if branch.condition else None
+            ways = [taken, onward] if condition else [taken]
+        ways = [place._replace(offset=way.offset, after_branch=way.after_branch) for way in ways]
+        addresses = [way.address for way in ways]
+        if condition is None or addresses[0] == addresses[1]:
+            return ir.Jump(addresses[0]), ways
+        return ir.Branch(condition.index, *addresses), ways
+
+
+def _switches(instruction: Instruction) -> bool:
+    return isinstance(instruction, Alu) and "thrsw" in instruction.signals
+
+
+def _reachable(blocks: dict[int, ir.Block]) -> dict[int, ir.Block]:
+    found, pending = {}, [ir.ENTRY]
+    while pending:
+        if (address := pending.pop()) not in found:
+            found[address] = blocks[address]
+            pending += blocks[address].successors
+    return found

@@ -1,0 +1,1 @@
+"""The interface of Broadcom's V3D 4.2, the GPU of the Raspberry Pi 4."""

@@ -1,0 +1,115 @@
+"""The `Family` of V3D GPUs."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from gpureplay.device import PAGE_SIZE, Device, PageMemory
+from gpureplay.families.family import (
+    Diagnosis,
+    Interrupt,
+    PageEntry,
+    Poll,
+    ReadMemory,
+    Routine,
+    Write,
+)
+from gpureplay.families.registers import WORD_MASK
+from gpureplay.families.v3d import page_table
+from gpureplay.families.v3d import registers as reg
+from gpureplay.families.v3d.audit import V3dAuditor
+from gpureplay.families.v3d.diagnosis import diagnose
+from gpureplay.families.v3d.jobs import JOB_KINDS
+from gpureplay.families.v3d.registers import REGISTERS, FlushMode, Line
+
+_FLUSH_NS = 100_000
+_RESET_NS = 1_000_000
+
+_at = REGISTERS.offset
+
+
+def _interrupt(line: Line) -> Interrupt:
+    status, clear = (_at(f"{line.name}_INT_{name}") for name in ("STS", "CLR"))
+    return Interrupt(line.name.lower(), status, frozenset({status, clear}))
+
+
+class V3d:
+    registers = REGISTERS
+    interrupts = tuple(map(_interrupt, Line))
+    forwarding: Mapping[int, int] = {}
+    address_bits = page_table.ADDRESS_BITS
+    attribute_mask = 0
+
+    def starts_job(self, register: int, value: int) -> bool:
+        return register in JOB_KINDS
+
+    def resets(self, register: int, value: int) -> bool:
+        return register == reg.PM_GRAFX
+
+    def job_address(self, register: int, written: Mapping[int, int]) -> int:
+        address = written.get(JOB_KINDS[register].pointer, 0)
+        return address & reg.CODE_MASK if register == reg.COMPUTE_START else address
+
+    def job_results(self, address: int, read: ReadMemory) -> Iterable[tuple[int, int]]:
+        return ()
+
+    def completion_interrupt(self, register: int, value: int) -> int | None:
+        return JOB_KINDS[register].line if register in JOB_KINDS else None
+
+    def page_table_space(self, register: int) -> int | None:
+        return 0 if register == reg.PT_BASE else None
+
+    def auditor(self) -> V3dAuditor:
+        return V3dAuditor()
+
+    def page_table(self, memory: PageMemory) -> page_table.V3dPageTable:
+        return page_table.V3dPageTable(memory)
+
+    def read_page_table(self, device: Device, written: Mapping[int, int]) -> dict[int, PageEntry]:
+        if reg.PT_BASE not in written:
+            return {}
+        return dict(page_table.read_entries(device.read_memory, written[reg.PT_BASE] * PAGE_SIZE))
+
+    def point_at_page_table(self, space: int, root: int) -> Routine:
+        return [Write(reg.PT_BASE, root // PAGE_SIZE)]
+
+    def flush_translations(self, space: int) -> Routine:
+        cache = _at("MMUC_CONTROL")
+        return [
+            Write(cache, reg.MMUC_ENABLE.mask | reg.MMUC_FLUSH.mask),
+            Poll(cache, 0, reg.MMUC_FLUSHING.mask, _FLUSH_NS),
+            Write(reg.MMU_CTL, reg.MMU_SETTING | reg.TLB_CLEAR.mask),
+            Poll(reg.MMU_CTL, 0, reg.TLB_CLEARING.mask, _FLUSH_NS),
+        ]
+
+    def flush_caches(self) -> Routine:
+        control = _at("L2TCACTL")
+        return [
+            Write(control, reg.COMBINER_FLUSH.mask),
+            Poll(control, 0, reg.COMBINER_FLUSH.mask | reg.L2T_BUSY.mask, _FLUSH_NS),
+            Write(control, reg.L2T_BUSY.mask | reg.L2T_MODE.insert(FlushMode.CLEAN)),
+            Poll(control, 0, reg.L2T_BUSY.mask, _FLUSH_NS),
+        ]
+
+    def reset(self, *, hard: bool) -> Routine:
+        """There is only one kind."""
+        return [
+            Write(reg.PM_GRAFX, reg.IN_RESET),
+            Write(reg.PM_GRAFX, reg.OUT_OF_RESET),
+            Poll(_at("HUB_IDENT0"), reg.IDENTITY["HUB_IDENT0"], WORD_MASK, _RESET_NS),
+        ]
+
+    def diagnose(self, read_register: Callable[[int], int]) -> Diagnosis | None:
+        return diagnose(read_register)
+
+
+def configuration() -> Routine:
+    """What a driver sets after a reset, once the MMU knows its page table."""
+    routine = [Write(_at("L2TFLSTA"), 0), Write(_at("L2TFLEND"), WORD_MASK)]
+    for line, events in reg.EVENTS.items():
+        wanted = sum(event.mask for event in events)
+        routine.append(Write(_at(f"{line.name}_INT_MSK_SET"), WORD_MASK & ~wanted))
+        routine.append(Write(_at(f"{line.name}_INT_MSK_CLR"), wanted))
+    return [
+        *routine,
+        Write(reg.MMU_CTL, reg.MMU_SETTING),
+        Write(_at("MMUC_CONTROL"), reg.MMUC_ENABLE.mask),
+    ]
