@@ -40,7 +40,7 @@ def verified_image(recording: Recording) -> bytes:
 
 
 def sources(chip: Chip, pin: str | None = None) -> dict[str, str]:
-    """The text of each file, by its relative path. All outside ports/ is the core."""
+    """The text of each file, by its relative path. The core is all outside ports/."""
     family = _HERE / tables.family_name(chip)
     if not family.is_dir():
         raise InputError(f"the C replayer cannot be built for the {chip.title}")

@@ -1,8 +1,7 @@
 /*
  * A libFuzzer target: loads any bytes as an image, and replays what passes on a GPU that lies,
- * hangs and runs out of pages. Every array has its exact size, so the sanitizers see a step outside
- * one. fuzz.py builds it. With -DSTANDALONE it needs no libFuzzer, and runs the files that it is
- * given.
+ * hangs and runs out of pages. Arrays have their exact sizes, so the sanitizers see a step outside.
+ * fuzz.py builds it. With -DSTANDALONE it needs no libFuzzer, and runs the files that it is given.
  */
 #undef NDEBUG
 #include <assert.h>

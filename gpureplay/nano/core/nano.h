@@ -3,8 +3,10 @@
  *
  *     struct nano nano = {.setup = {...}};
  *
- *     if (nano_load(&nano, image, size) == NANO_ACCEPTED && nano_run(&nano, false) ==
- * NANO_FINISHED) use(output); nano_yield(&nano);
+ *     if (nano_load(&nano, image, size) == NANO_ACCEPTED &&
+ *         nano_run(&nano, false) == NANO_FINISHED)
+ *         use(output);
+ *     nano_yield(&nano);
  *
  * The image is untrusted, and so is all that the GPU says or writes. The caller and the port
  * (nano_port.h) are trusted. Calls on one `struct nano` must not overlap.

@@ -1,6 +1,8 @@
 /* What the replayer knows of a chip. It is all compiled in, and no image can add to it. */
 
-/* tables.c has `registers`: offsets, with the access that a recording has in the low bits.
+/*
+ * tables.c has `registers`, a byte for each: the distance from the offset of the one before, and in
+ * the low bits the access that a recording has. Bytes with no access bridge the long gaps.
  */
 enum {
     READABLE = 1,

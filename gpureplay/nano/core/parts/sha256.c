@@ -1,7 +1,6 @@
 /* SHA-256 (FIPS 180-4), written for size. Only a build that pins its recording needs it. */
 
-/* The fractions of the square roots of the first 8 primes, and of the cube roots of the first 64.
- */
+/* Fractions of the square roots of the first 8 primes, and of the cube roots of the first 64. */
 static const uint32_t initial[8] = {
     0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
 };
@@ -21,8 +20,7 @@ static uint32_t rotate(uint32_t x, unsigned right)
     return x >> right | x << (32 - right);
 }
 
-/* The message is the data, a one bit, zeros, and the data's length in bits, `total` bytes in all.
- */
+/* The message is the data, a one bit, zeros, and the length in bits: `total` bytes in all. */
 static uint8_t message_byte(const uint8_t *data, size_t size, uint64_t total, uint64_t index)
 {
     if (index < size)

@@ -1,7 +1,6 @@
 /*
  * Walks the actions once, before any touches the GPU, following the mappings and register values.
- * Actions never branch, so what holds here holds in every replay, and execute.c checks
- * nothing.
+ * Actions never branch, so what holds here holds in a replay, and execute.c checks none of it.
  */
 
 struct walk {
@@ -30,9 +29,12 @@ static enum nano_verdict spend(uint64_t *total, uint64_t amount, uint64_t limit)
 
 static bool allows(uint32_t reg, unsigned access)
 {
-    for (uint32_t i = 0; i < NANO_REGISTERS; i++) {
-        if ((registers[i] & ~(uint32_t)ACCESS_BITS) == reg)
-            return registers[i] & access;
+    uint32_t offset = 0;
+
+    for (size_t i = 0; i < sizeof registers; i++) {
+        offset += registers[i] & ~(uint32_t)ACCESS_BITS;
+        if (offset == reg && registers[i] & access)
+            return true;
     }
     return false;
 }
