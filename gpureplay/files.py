@@ -32,8 +32,11 @@ def read_bytes(path: Path, limit: int = _LARGEST_FILE) -> bytes:
 
 
 def read_text(path: Path, limit: int = _LARGEST_FILE) -> str:
-    """Decode a text file however an editor saved it. Every line ends in a plain newline."""
-    data = read_bytes(path, limit)
+    return decode_text(read_bytes(path, limit))
+
+
+def decode_text(data: bytes) -> str:
+    """However an editor saved it. Every line ends in a plain newline."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", errors="replace")
     else:

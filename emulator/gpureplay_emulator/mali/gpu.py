@@ -107,6 +107,10 @@ class MaliGpu:
 
     def write_register(self, offset: int, value: int) -> None:
         self.sleep(self.clock.stretch(timing.REGISTER_ACCESS))
+        self.poke_register(offset, value)
+
+    def poke_register(self, offset: int, value: int) -> None:
+        """Write a register without letting time pass."""
         if offset in _WRITES:
             block, name = _WRITES[offset]
             self._blocks[block].write(name, value & WORD_MASK)
