@@ -116,7 +116,8 @@ def _registers(family: Family) -> Iterable[str]:
         if not register.physical:
             strides, step = divmod(register.offset - previous, _LONGEST_STEP)
             yield from wrap(f"{_LONGEST_STEP}, " * strides, 90)
-            yield f"{step} | {_ACCESS[register.access]}, /* {register.offset:#06x} {register.name} */"
+            entry = f"{step} | {_ACCESS[register.access]},"
+            yield f"{entry:<12} /* {register.offset:#06x} {register.name} */"
             previous = register.offset
 
 
