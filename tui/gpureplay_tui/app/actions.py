@@ -21,37 +21,9 @@ class ActionList(CursorRows):
 
     def __init__(self, recording: Recording, state: State) -> None:
         super().__init__()
-<<<<<<< Updated upstream
         self._recording, self._state = recording, state
         self._job_starts = {job.start: number for number, job in enumerate(recording.jobs)}
         self.set_count(len(recording.actions))
-=======
-        self._index, self._state = session.actions, state
-        self._total = len(session.recording.actions)
-        self._shown: np.ndarray | None = None
-        self.query_text, self.without_power = "", False
-        self.set_count(self._total)
-
-    @property
-    def action(self) -> int:
-        return self._action_in(self.cursor) if self.count else 0
-
-    def select(self, action: int) -> None:
-        """Or, if the filter hides it, the next that it shows."""
-        self.place_cursor(
-            action if self._shown is None else int(np.searchsorted(self._shown, action))
-        )
-
-    def filter(self, query: str, without_power: bool, shown: np.ndarray | None) -> None:
-        action = self.action
-        self.query_text, self.without_power, self._shown = query, without_power, shown
-        self.set_count(self._total if shown is None else len(shown))
-        terms = [f"with '{query}'"] * bool(query) + ["without power"] * without_power
-        suffix = f" {', '.join(terms)}: {self.count:,} of {self._total:,}" * bool(terms)
-        self.border_title = content([say(f"Actions{suffix}")])
-        self.border_subtitle = "esc shows all" if query else None
-        self.select(action)
->>>>>>> Stashed changes
 
     def show(self, state: State) -> None:
         self._state = state

@@ -89,7 +89,6 @@ class DebuggerApp(App[None]):
             yield SystemCommand(title, command.help, partial(self.run_action, command.action))
         yield SystemCommand("Theme", "Change the colours", self.action_change_theme)
 
-<<<<<<< Updated upstream
     def _arrange(self, width: int, height: int) -> None:
         """With room, the trace stays above the tabs. Without, it folds into one of them."""
         roomy = width >= _ROOMY_WIDTH and height >= _ROOMY_HEIGHT
@@ -101,13 +100,6 @@ class DebuggerApp(App[None]):
             self._tabs.query_one("#tab-trace").display = not roomy
             self._tab = "memory" if roomy else "trace"
         self._open_tab(self._tab)
-=======
-    def submit(
-        self, text: str, then: Callable[[Reply], None] | None = None, **options: bool
-    ) -> None:
-        run = partial(console.execute, self.session, text)
-        self.mover.submit(Task(run, then, text, watched=text in _WATCHED, **options))
->>>>>>> Stashed changes
 
     def _open_tab(self, name: str) -> None:
         self._tab = name
@@ -163,39 +155,12 @@ class DebuggerApp(App[None]):
     def on_advanced(self, message: Advanced) -> None:
         self._show(message.state)
 
-<<<<<<< Updated upstream
     def on_stopped(self, message: Stopped) -> None:
         self.mover.on_stopped()
         self._regions = message.regions
         self._show(message.state)
         if message.error:
             self.notify(printable(message.error), severity="error", markup=False)
-=======
-    async def on_stopped(self, message: Stopped) -> None:
-        task, outcome = message.task, message.outcome
-        moved = message.state.moment != self._rested_at
-        self._rested_at = message.state.moment
-        if not task.idle:
-            self._news = outcome.headline if isinstance(outcome, Reply) else None
-        if isinstance(outcome, str):
-            self._news = None if task.typed else say(outcome[:1].upper() + outcome[1:], Ink.BAD)
-            self.mover.interrupt()
-        elif outcome is None and task.idle:
-            self._shader_shown = None
-        self._show(message.state, running=False)
-        self._status.show(self.state, None)
-        if task.typed:
-            lines = (
-                outcome.lines
-                if isinstance(outcome, Reply)
-                else [say(outcome or "interrupted", Ink.BAD)]
-            )
-            self.workspace.console.add([say(f"> {task.text}", Ink.ACCENT), *lines])
-        if isinstance(outcome, Reply):
-            await self._follow(task, outcome, moved=moved)
-        self.mover.start_next()
-        self._keep_shader_current()
->>>>>>> Stashed changes
 
     @on(CursorRows.Pointed)
     def _follow_cursor(self, message: CursorRows.Pointed) -> None:
@@ -258,28 +223,12 @@ class DebuggerApp(App[None]):
         else:
             self.notify("This recording has no job to strike.")
 
-<<<<<<< Updated upstream
     def _inject(self, fault: str | None) -> None:
         def arm() -> None:
             job = self.session.recording.jobs[self.session.inject(text).at]
             ran = self.session.replayer.done or self.session.replayer.position >= job.end
             advice = "That job has run: press r, then c." if ran else "Press c."
             self.notify(f"Armed {text}. {advice}", markup=False, timeout=3)
-=======
-    def _keep_shader_current(self) -> None:
-        job = self.workspace.jobs.cursor
-        stale = self.state.shader is None or self._shader_key(job) != self._shader_shown
-        if self.workspace.tab == "shader" and stale and self.session.recording.jobs:
-            if not self.mover.busy:
-                self._shader_shown = self._shader_key(job)
-                self.mover.submit(Task(partial(self._open_shader, job), idle=True))
-            elif (
-                self.mover.task
-                and self.mover.task.idle
-                and self._shader_key(job) != self._shader_shown
-            ):
-                self.mover.interrupt()
->>>>>>> Stashed changes
 
         if text := fault or "":
             self.mover.submit(arm)

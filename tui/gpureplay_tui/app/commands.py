@@ -16,21 +16,7 @@ class Command(NamedTuple):
 
     @property
     def binding(self) -> Binding:
-<<<<<<< Updated upstream
         return Binding(self.key, self.action, self.title, show=self.in_footer)
-=======
-        return Binding(
-            _KEY_NAMES.get(self.key, self.key), self.action, self.title, show=self.in_footer
-        )
-
-
-def _run(key: str, text: str, title: str, help: str, in_footer: bool = False) -> Command:
-    return Command(key, f"run({text!r})", title, help, in_footer)
-
-
-def _ask(key: str, text: str, title: str, help: str) -> Command:
-    return Command(key, f"ask({text!r})", title, help)
->>>>>>> Stashed changes
 
 
 # A narrow footer drops its last entries, so help and quit come first.

@@ -1,22 +1,17 @@
 """The selected action in full: a register's bit fields, and expected beside actual."""
 
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Static
 
 from gpureplay import Divergence, Recording
 from gpureplay.families.registers import Access, Register
 from gpureplay.recording import actions as act
 from gpureplay.recording.describe import describe
 from gpureplay.replayer.executor import timeout_for
-<<<<<<< Updated upstream
 from gpureplay.text import format_duration, format_size, printable
 from gpureplay_tui.app.ink import Ink, Line, content
-=======
-from gpureplay.text import format_duration, format_size
-from gpureplay_tui.app.ink import content
-from gpureplay_tui.app.panels import Panel
-from gpureplay_tui.debugger.ink import Ink, Line
->>>>>>> Stashed changes
 from gpureplay_tui.debugger.state import State
-from gpureplay_tui.debugger.why import field_table
 
 
 class Detail(VerticalScroll):

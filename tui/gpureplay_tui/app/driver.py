@@ -20,36 +20,6 @@ Move: TypeAlias = Callable[[], Iterable[Event] | None]
 
 _FRAME_SECONDS = 0.08
 _RE_EXECUTION_FRAMES = 20
-<<<<<<< Updated upstream
-=======
-_PLAY_FRAMES = 60
-_MOST_QUEUED = 4
-_RECOVERY = (
-    Event.SOFT_RESET,
-    Event.HARD_RESET,
-    Event.RESET_FAILED,
-    Event.REBUILDING,
-    Event.PREEMPTED,
-)
-
-
-@frozen
-class Task:
-    run: Callable[[], Reply]
-    then: Callable[[Reply], None] | None = None
-    text: str | None = None
-    """The command, if it is one."""
-    typed: bool = False
-    """In the console, which then shows all of the reply."""
-    asked: bool = False
-    """At a prompt."""
-    watched: bool = False
-    """Whether a recovery is slowed down to be seen."""
-    played: bool = False
-    """Whether everything is."""
-    idle: bool = False
-    """The screen's own, which gives way to anything that the user asks for."""
->>>>>>> Stashed changes
 
 
 class Advanced(Message):

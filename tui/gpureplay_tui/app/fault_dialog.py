@@ -22,14 +22,7 @@ class FaultDialog(ModalScreen[str]):
         Binding("p", "toggle_persistent"),
     ]
 
-<<<<<<< Updated upstream
     def __init__(self, job: int, jobs: int) -> None:
-=======
-    def __init__(
-        self, kinds: Sequence[str], job: int, jobs: int, attempt: int, address: int | None
-    ) -> None:
-        """With an `address`, the kinds that can be are aimed at it."""
->>>>>>> Stashed changes
         super().__init__()
         self._jobs = jobs
         self._job = Input(str(job), restrict=r"[0-9]*", max_length=7, compact=True)
@@ -48,30 +41,10 @@ class FaultDialog(ModalScreen[str]):
             dialog.border_subtitle = "↑↓ kind  ←→ job  p persistent  enter inject  esc cancel"
             yield self._kinds
             with Horizontal():
-<<<<<<< Updated upstream
                 yield Label(f"Job (0-{self._jobs - 1})")
                 yield self._job
                 yield self._persistent
                 yield Button("Inject", variant="primary", compact=True)
-=======
-                yield Label("SPEC ")
-                yield self._spec
-            aim = [("a", "aim")] * (self._address is not None)
-            yield Buttons(
-                ("enter", "inject"),
-                ("left", "or"),
-                ("right", "job"),
-                ("p", "persistent"),
-                *aim,
-                ("tab", "edit"),
-                ("escape", "cancel"),
-            )
-
-    def on_mount(self) -> None:
-        if self._aimed and "memory-flip" in self._names:
-            self._kinds.highlighted = self._names.index("memory-flip")
-        self._compose_spec()
->>>>>>> Stashed changes
 
     def action_shift_job(self, distance: int) -> None:
         self._job.value = str((int(self._job.value or 0) + distance) % self._jobs)
@@ -88,25 +61,9 @@ class FaultDialog(ModalScreen[str]):
     def on_input_submitted(self) -> None:
         self._submit()
 
-<<<<<<< Updated upstream
     def on_button_pressed(self) -> None:
         self._submit()
 
     def _submit(self) -> None:
         kind = list(KINDS)[self._kinds.highlighted or 0]
         self.dismiss(f"{kind}@job={self._job.value}" + ",persistent" * self._persistent.value)
-=======
-    def _compose_spec(self) -> None:
-        kind = KINDS[self._names[self._kinds.highlighted or 0]]
-        parts = [f"{kind.name}@job={self._job}"]
-        parts += [f"address={self._address or 0:#x}"] * (self._aimed and kind.takes_address)
-        parts += (
-            ["persistent"]
-            if self._persistent
-            else [f"attempt={self._attempt}"] * (self._attempt > 1)
-        )
-        self._spec.value = ",".join(parts)
-        self._spec.cursor_position = len(self._spec.value)
-        settings = ", ".join([*kind.options, "delay", "attempt", "seed"])
-        self._options.update(content([say(f"It also takes {settings}.")]))
->>>>>>> Stashed changes

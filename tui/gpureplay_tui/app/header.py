@@ -75,22 +75,8 @@ class Timeline(Widget):
             cells[cell(recording.jobs[spec.job or 0].start)] = ("!", Ink.WARNING)
         cells[here] = ("●", Ink.STRONG)
         for divergence in state.divergences:
-<<<<<<< Updated upstream
             cells[cell(divergence.action)] = ("X", Ink.BAD)
         return content([[(label, Ink.MUTED), *cells]])
-=======
-            cells[cell(divergence.action)] = SIGNS[Happening.DIVERGENCE]
-        label = f" {recording.phase_at(state.position)}".ljust(_LABEL_WIDTH)
-        runs = (
-            ("".join(text for text, _ in run), ink) for ink, run in groupby(cells, itemgetter(1))
-        )
-        return content([[(label, Ink.MUTED), *runs]])
-
-    def on_click(self, event: events.Click) -> None:
-        if actions := len(self._recording.actions):
-            action = -(-max(0, event.x - _LABEL_WIDTH) * actions // self._width)
-            self.post_message(self.Clicked(min(actions - 1, action)))
->>>>>>> Stashed changes
 
 
 class Banner(Static):

@@ -79,22 +79,7 @@ class MemoryPane(Container):
         self._descriptor: int | None = None
 
     def compose(self) -> ComposeResult:
-<<<<<<< Updated upstream
         yield from (self._regions, self._hex, self._code)
-=======
-        yield self._regions
-        with Vertical():
-            yield from (self._forms, self._data, self._fields)
-            yield Buttons(
-                ("v", "view"),
-                ("o", "who wrote"),
-                ("e", "edit"),
-                ("b", "watch"),
-                ("f", "fault"),
-                ("enter", "follow"),
-                ("backspace", "return"),
-            )
->>>>>>> Stashed changes
 
     def show(self, regions: tuple[Region, ...], descriptor: int | None) -> None:
         self._regions.regions = regions
@@ -132,94 +117,4 @@ class MemoryPane(Container):
         if listing and as_code:
             self._code.show(listing.lines)
         else:
-<<<<<<< Updated upstream
             self._hex.show(region, focus if refocus else None)
-=======
-            address = self._natural_address(region)
-            self._following = address == self._natural_address(None)
-            self._form = self._natural_form(address)
-            self._go(address)
-
-    def _follow_pointer(self) -> None:
-        target = self._data.pointer if self._data.display else self._fields.pointer
-        if target is not None and self._session.atlas.regions.containing(target):
-            self.visit(target)
-        else:
-            self.post_message(
-                self.Refused("There is no pointer to mapped memory under the cursor.")
-            )
-
-    def _choose(self, form: str) -> None:
-        keeps_place = self._data.display
-        self._address = (
-            self._data.address if keeps_place and self._address is not None else self._address
-        )
-        self._form = form
-        self._draw(moved=True)
-
-    def _shaders(self, job: int) -> list[Unit]:
-        session = self._session
-        jobs = session.recording.jobs
-        return (
-            session.vendor.units(self._state.memory.read, session.recording, job)[0] if jobs else []
-        )
-
-    def _natural_address(self, region: Region | None) -> int:
-        """The selected job's descriptor or shader, if the region holds one."""
-        jobs = self._session.recording.jobs
-        places = [jobs[self._job].address] if jobs else [self._regions.regions[0].region.address]
-        if region is None:
-            return places[0]
-        places += [unit.shader for unit in self._shaders(self._job)]
-        return next((at for at in places if 0 <= at - region.address < region.size), region.address)
-
-    def _natural_form(self, address: int) -> str:
-        if any(unit.shader == address for unit in self._shaders(self._job)):
-            return _CODE
-        if any(job.address == address for job in self._session.recording.jobs):
-            return Form.JOB
-        return self._form if self._form in ITEM_BYTES else Form.HEX
-
-    def _go(self, address: int) -> None:
-        self._address = address
-        self._regions.point_at(address)
-        self._draw(moved=True)
-
-    def _draw(self, *, moved: bool) -> None:
-        session, memory, address = self._session, self._state.memory, self._address
-        as_data = address is not None and self._form in ITEM_BYTES
-        had_focus = self._data.has_focus or self._fields.has_focus
-        self._data.display, self._fields.display = as_data, not as_data
-        if had_focus:
-            (self._data if as_data else self._fields).focus()
-        self._forms.mark("" if address is None else self._form)
-        if address is None:
-            self._fields.show(memory_text.make_up(session.atlas, 24), moved=moved)
-        elif as_data:
-            self._data.show(memory, Form(self._form), address if moved else None)
-        elif self._form == Form.JOB:
-            entries = session.vendor.entries(memory.read, session.recording, address)
-            lines = [memory_text.entry_row(session.atlas, entry) for entry in entries]
-            self._fields.show(lines, entries, moved=moved)
-        elif not self._is_running:  # The page table is the worker's while it runs.
-            self._fields.show(self._walk_or_code(address), moved=moved)
-        self._title()
-
-    def _walk_or_code(self, address: int) -> list[Line]:
-        session = self._session
-        if self._form == Form.WALK:
-            return session.vendor.walk(session.timeline.replayer.gpu, address)
-        unit = next((u for u in self._shaders(self._job) if u.shader == address), Unit(address, ()))
-        lines = session.vendor.disassemble(self._state.memory.read, unit)
-        return [say(" ") + session.shader_text.highlight(line.text) for line in lines]
-
-    def _title(self) -> None:
-        view, address = self._data if self._data.display else self._fields, self.address
-        title = "The recording's bytes"
-        if address is not None:
-            region = self._session.atlas.regions.containing(address)
-            live = "" if self._state.memory.is_live(address) else ", as recorded"
-            kind = region.purpose if region else RegionClass.DATA
-            title = f"{self._session.atlas.describe(address)} {kind}{live}"
-        view.border_title = content([say(title)])
->>>>>>> Stashed changes
