@@ -31,7 +31,7 @@ def config_header(chip: Chip, pin: str | None) -> str:
             "NANO_IDENTITY": chip.identity[1],
             "NANO_ADDRESS_BITS": family.address_bits,
             "NANO_ATTRIBUTE_MASK": family.attribute_mask,
-            "NANO_FORWARDS": len(family.forwarding),
+            "NANO_FORWARDS": len(_forwards(family)),
             "NANO_LINES": len(lines),
             **lines,
         },
@@ -51,7 +51,7 @@ def config_header(chip: Chip, pin: str | None) -> str:
     offset_bits = 16 if max(family.registers.by_offset) < 1 << 16 else 32
     parts = [
         '#include "nano_types.h"',
-        f'#define NANO_CHIP "{chip.name}"',
+        f'#define NANO_CHIP "{chip.name}"\n#define NANO_FAMILY_{family_name(chip).upper()}',
         *([_pin(pin)] if pin else []),
         f"typedef uint{offset_bits}_t nano_register;",
         *(f"/* {title} */\n{_defines(values)}" for title, values in sections.items()),
@@ -61,11 +61,6 @@ def config_header(chip: Chip, pin: str | None) -> str:
 
 def tables_source(chip: Chip) -> str:
     family = chip.family
-    name = family.registers.name
-    forwards = (
-        f"{{{source:#06x}, {target:#06x}}}, /* {name(source)} to {name(target)} */"
-        for target, source in family.forwarding.items()
-    )
     routines = {
         "soft_reset": family.reset(hard=False),
         "hard_reset": family.reset(hard=True),
@@ -76,7 +71,7 @@ def tables_source(chip: Chip) -> str:
         f"/* For the {chip.title}. {_NOTICE} */",
         "enum { R = READABLE, W = WRITABLE };",
         _array("uint8_t registers[]", _registers(family)),
-        _array("struct forward forwards[NANO_FORWARDS]", forwards),
+        _array("struct forward forwards[NANO_FORWARDS]", _forwards(family)),
         *(
             _array(f"struct access {title}[]", _routine(family, routine))
             for title, routine in routines.items()
@@ -119,6 +114,14 @@ def _registers(family: Family) -> Iterable[str]:
             entry = f"{step} | {_ACCESS[register.access]},"
             yield f"{entry:<12} /* {register.offset:#06x} {register.name} */"
             previous = register.offset
+
+
+def _forwards(family: Family) -> list[str]:
+    name = family.registers.name
+    return [
+        f"{{{source:#06x}, {target:#06x}}}, /* {name(source)} to {name(target)} */"
+        for target, source in family.forwarding.items()
+    ] or ["{1, 1}, /* none: C has no empty arrays, and no register an odd offset */"]
 
 
 def _routine(family: Family, routine: Routine) -> Iterable[str]:

@@ -28,9 +28,10 @@ struct nano_port {
         uint8_t *pages;
         size_t size;
         bool is_table;
+        uint64_t bus;
     } allocations[MOST_REGIONS];
     unsigned count;
-    uint64_t root;
+    uint64_t next_bus, root;
 };
 
 static unsigned accepted, finished;
@@ -57,6 +58,15 @@ static struct allocation *find(struct nano_port *port, uintptr_t start, size_t s
     abort();
 }
 
+static const void *on_bus(const struct nano_port *port, uint64_t address, bool is_table)
+{
+    for (const struct allocation *a = port->allocations; a < port->allocations + port->count; a++) {
+        if (address - a->bus < a->size && a->is_table == is_table)
+            return a->pages + (address - a->bus);
+    }
+    abort();
+}
+
 static const struct nano_action *current_action(const struct nano_port *port)
 {
     const struct nano *nano = port->nano;
@@ -78,8 +88,51 @@ uint32_t nano_port_read(struct nano_port *port, uint32_t offset)
     if (action && (action->kind == NANO_CHECK || action->kind == NANO_POLL) &&
         action->reg == offset && port->nano->report.stage == NANO_STAGE_ACTION)
         return (uint32_t)action->value;
+#ifdef NANO_FAMILY_V3D
+    if (offset == NANO_IDENTITY_REGISTER - 4)
+        return 0x42554856; /* "VHUB", which a reset waits for */
+#endif
     return roll(port) & 16 ? 0 : ~0u; /* a routine's poll soon meets what it wants */
 }
+
+/* All that the GPU can reach must be pages that the replayer holds, with no table among them. */
+#ifdef NANO_FAMILY_MALI
+static void note_root(struct nano_port *port, uint32_t offset, uint32_t value)
+{
+    if (offset - MALI_AS0_TRANSTAB_LO >= NANO_SPACES * NANO_SPACE_STRIDE)
+        return;
+    if (offset % NANO_SPACE_STRIDE == MALI_AS0_TRANSTAB_LO % NANO_SPACE_STRIDE)
+        port->root = value & ~0xfffu;
+    if (offset % NANO_SPACE_STRIDE == MALI_AS0_TRANSTAB_HI % NANO_SPACE_STRIDE)
+        assert(on_bus(port, port->root |= (uint64_t)value << 32, true));
+}
+
+static void walk_table(struct nano_port *port, uint64_t table, unsigned level)
+{
+    const uint64_t *entries = on_bus(port, table, level < 4);
+
+    for (unsigned i = 0; level < 4 && i < 512; i++) {
+        if (entries[i] & 1)
+            walk_table(port, entries[i] & 0xfffffffff000, level + 1);
+    }
+}
+#else
+static void note_root(struct nano_port *port, uint32_t offset, uint32_t value)
+{
+    if (offset == V3D_MMU_PT_PA_BASE)
+        assert(on_bus(port, port->root = (uint64_t)value * NANO_PAGE_SIZE, true));
+}
+
+static void walk_table(struct nano_port *port, uint64_t table, unsigned level)
+{
+    const uint32_t *entries = on_bus(port, table, level == 0);
+
+    for (unsigned i = 0; i < V3D_TABLE_SIZE / 4; i++) {
+        if (entries[i] & V3D_VALID)
+            on_bus(port, (uint64_t)(entries[i] % V3D_VALID) * NANO_PAGE_SIZE, false);
+    }
+}
+#endif
 
 void nano_port_write(struct nano_port *port, uint32_t offset, uint32_t value)
 {
@@ -90,26 +143,7 @@ void nano_port_write(struct nano_port *port, uint32_t offset, uint32_t value)
         victim->pages[roll(port) % victim->size] ^= (uint8_t)(1 << roll(port) % 8);
         port->damaged = true;
     }
-    if (offset - MALI_AS0_TRANSTAB_LO >= NANO_SPACES * NANO_SPACE_STRIDE)
-        return;
-    if (offset % NANO_SPACE_STRIDE == MALI_AS0_TRANSTAB_LO % NANO_SPACE_STRIDE)
-        port->root = value & ~0xfffu;
-    if (offset % NANO_SPACE_STRIDE == MALI_AS0_TRANSTAB_HI % NANO_SPACE_STRIDE) {
-        port->root |= (uint64_t)value << 32;
-        assert(find(port, port->root, NANO_PAGE_SIZE)->is_table);
-    }
-}
-
-/* All that the GPU can reach is pages that the replayer holds, and no table is among them. */
-static void walk_table(struct nano_port *port, uint64_t table, unsigned level)
-{
-    assert(find(port, table, NANO_PAGE_SIZE)->is_table == (level < 4));
-    for (unsigned i = 0; level < 4 && i < 512; i++) {
-        const uint64_t entry = ((const uint64_t *)table)[i];
-
-        if (entry & 1)
-            walk_table(port, entry & 0xfffffffff000, level + 1);
-    }
+    note_root(port, offset, value);
 }
 
 void *nano_port_get_pages(struct nano_port *port, size_t size, bool contiguous)
@@ -120,7 +154,8 @@ void *nano_port_get_pages(struct nano_port *port, size_t size, bool contiguous)
     if (goes_wrong(port))
         return NULL;
     pages = memset(aligned_alloc(NANO_PAGE_SIZE, size), 0, size);
-    port->allocations[port->count++] = (struct allocation){pages, size, contiguous};
+    port->allocations[port->count++] = (struct allocation){pages, size, contiguous, port->next_bus};
+    port->next_bus += size; /* never used again, so that a stale entry shows */
     return pages;
 }
 
@@ -137,8 +172,9 @@ void nano_port_put_pages(struct nano_port *port, void *pages, size_t size)
 
 uint64_t nano_port_bus_address(struct nano_port *port, const void *page)
 {
-    find(port, (uintptr_t)page, NANO_PAGE_SIZE);
-    return (uintptr_t)page;
+    const struct allocation *allocation = find(port, (uintptr_t)page, NANO_PAGE_SIZE);
+
+    return allocation->bus + (uint64_t)((const uint8_t *)page - allocation->pages);
 }
 
 void nano_port_sync(struct nano_port *port, void *start, size_t size, enum nano_owner owner)
@@ -210,7 +246,7 @@ static void replay_on_buffers(struct nano *nano, struct nano_port *port)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct nano nano = {.setup = {.buffer_capacity = MOST_BUFFERS, .max_memory = MOST_MEMORY}};
-    struct nano_port port = {.nano = &nano};
+    struct nano_port port = {.nano = &nano, .next_bus = 0xffff0000};
     struct nano_header *header = memcpy(malloc(size), data, size);
 
     /* The replayer ignores this field, so it can seed all that is not the image. */

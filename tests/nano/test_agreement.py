@@ -12,6 +12,7 @@ from core.test_verifier import GOOD, HOSTILE, INCONSISTENT
 from gpureplay import RecordingError, Role, verify
 from gpureplay.families import CHIPS
 from gpureplay.families.family import Permission
+from gpureplay.families.v3d import registers as reg
 from gpureplay.nano import image
 from gpureplay.recording import actions as act
 from gpureplay.recording.limits import MAX_MAPPINGS, MAX_MEMORY
@@ -160,10 +161,15 @@ def test_they_agree_on_the_real_mnist_and_its_mutations(real_recording):
     assert len({agreed_verdict(mutant(Random(case), mnist)) for case in range(150)}) > 6
 
 
-def test_they_agree_on_every_small_write_to_every_register():
-    for register in GOOD.chip.family.registers.by_offset:
-        for value in (0, 1, 2, 4, 6, 9, 1 << 24 | 6):
-            agreed_verdict(inserted(GOOD, GOOD.run_start, act.Write(register, value)))
+@pytest.mark.parametrize("good", [GOOD, sample("digits-v3d")], ids=lambda good: good.gpu)
+def test_they_agree_on_telling_writes_to_every_register(good):
+    recorded = {(a.register, a.value) for a in good.actions if isinstance(a, act.Write)}
+    writes = {(r, n) for r in good.chip.family.registers.by_offset for n in (0, 1, 2, 4, 6, 9)}
+    writes |= {(r, n ^ 1 << bit) for r, n in recorded for bit in range(32)}
+    writes |= {(reg.PM_GRAFX, reg.IN_RESET), (reg.PM_GRAFX, reg.OUT_OF_RESET), *recorded}
+    for write in sorted(writes):
+        for index in (0, good.setup_start - 1, good.run_start):
+            agreed_verdict(inserted(good, index, act.Write(*write)))
 
 
 def test_the_caller_bounds_memory_and_room():

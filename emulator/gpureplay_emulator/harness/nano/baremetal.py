@@ -9,6 +9,7 @@ from unicorn import UC_ARCH_ARM64, UC_HOOK_INSN, UC_MODE_ARM, UC_PROT_ALL, Uc, a
 
 from gpureplay.device import PAGE_SIZE, Device
 from gpureplay.families import Chip
+from gpureplay.families.v3d.registers import POWER_BASE
 from gpureplay.nano.tables import family_name
 from gpureplay_emulator.harness.nano import build
 from gpureplay_emulator.harness.nano.target import ARENA_SIZE, Target, host_address
@@ -30,15 +31,20 @@ _PT_LOAD = 1
 
 @frozen
 class _Board:
-    gpu: int
-    gpu_size: int
+    windows: tuple[tuple[int, int, int], ...]
+    """The address and size of each block of the GPU's registers, and the `Device`'s offset."""
     gic: int
     """Its distributor. The CPU interface is the page after."""
     interrupts: tuple[int, ...]
     """By line."""
 
 
-_BOARDS = {"mali": _Board(0xE82C_0000, 0x4000, 0xE82B_1000, (292, 290, 291))}
+_BOARDS = {  # The HiKey 960 and the Raspberry Pi 4.
+    "mali": _Board(((0xE82C_0000, 0x4000, 0),), 0xE82B_1000, (292, 290, 291)),
+    "v3d": _Board(
+        ((0xFEC0_0000, 0x8000, 0), (0xFE10_0000, 0x1000, POWER_BASE)), 0xFF84_1000, (106, 106)
+    ),
+}
 
 
 class _Gic:
@@ -58,7 +64,7 @@ class _Gic:
         if not 0 <= offset - _ISPENDR < _BANK_SIZE:
             return self._written.get(offset, 0)
         lines = self._device.wait_for_interrupt(0)
-        pending = sum((lines >> n & 1) << number for n, number in enumerate(self._interrupts))
+        pending = sum({(lines >> n & 1) << number for n, number in enumerate(self._interrupts)})
         return pending >> 8 * (offset - _ISPENDR) & 0xFFFF_FFFF
 
     def write(self, _: Uc, offset: int, size: int, value: int, data: None) -> None:
@@ -88,7 +94,8 @@ class BareMetal(Target):
         self.cpu = cpu = Uc(UC_ARCH_ARM64, UC_MODE_ARM)
         cpu.mem_map_ptr(0, ARENA_SIZE, UC_PROT_ALL, host_address(self._arena))
         cpu.mem_map_ptr(int(pool[0]), ram.size, UC_PROT_ALL, ram.bytes.ctypes.data)
-        cpu.mmio_map(board.gpu, board.gpu_size, self._read_gpu, None, self._write_gpu, None)
+        for address, size, first in board.windows:
+            cpu.mmio_map(address, size, self._read_gpu, first, self._write_gpu, first)
         cpu.mmio_map(board.gic, 2 * PAGE_SIZE, self._gic.read, None, self._gic.write, None)
         cpu.hook_add(UC_HOOK_INSN, self._read_timer, aux1=arm64_const.UC_ARM64_INS_MRS)
         cpu.hook_add(UC_HOOK_INSN, self._write_timer, aux1=arm64_const.UC_ARM64_INS_MSR)
@@ -116,11 +123,11 @@ class BareMetal(Target):
         else:
             self._device.sleep(left)
 
-    def _read_gpu(self, _: Uc, offset: int, size: int, data: None) -> int:
-        return self._device.read_register(offset)
+    def _read_gpu(self, _: Uc, offset: int, size: int, first: int) -> int:
+        return self._device.read_register(first + offset)
 
-    def _write_gpu(self, _: Uc, offset: int, size: int, value: int, data: None) -> None:
-        self._device.write_register(offset, value)
+    def _write_gpu(self, _: Uc, offset: int, size: int, value: int, first: int) -> None:
+        self._device.write_register(first + offset, value)
 
     def _read_timer(self, cpu: Uc, register: int, system: Any, data: None) -> bool:
         if system.crn == _TIMER_CRN:

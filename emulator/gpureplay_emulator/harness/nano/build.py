@@ -43,7 +43,7 @@ def shared_library(chip: Chip, pin: str | None = None) -> bytes:
 
 def firmware(chip: Chip, pin: str | None = None) -> bytes:
     """An ELF file."""
-    port = ["ports/service.c", f"{_BOARD}/board.c", f"{_BOARD}/start.S"]
+    port = ["ports/service.c", f"{_BOARD}/firmware.c", f"{_BOARD}/start.S"]
     link = ["-T", f"{_BOARD}/firmware.ld", "-static"]
     return compile_core(sources(chip, pin), [*AARCH64, *link, *port])
 

@@ -1,6 +1,11 @@
 /* The port for an AArch64 core with no operating system, beside a GPU that snoops no caches. */
-#include "board.h"
 #include "service.h"
+
+#if defined(NANO_FAMILY_MALI)
+#include "hikey960.h"
+#elif defined(NANO_FAMILY_V3D)
+#include "raspberry_pi4.h"
+#endif
 
 #define READ_SYSTEM(name, to) __asm__ volatile("mrs %0, " #name : "=r"(to))
 #define WRITE_SYSTEM(name, value) __asm__ volatile("msr " #name ", %0" : : "r"((uint64_t)(value)))
@@ -31,8 +36,6 @@ struct nano_port {
     size_t zero_size; /* what DC ZVA clears at once */
 };
 
-static const uint16_t interrupts[NANO_LINES] = BOARD_INTERRUPTS;
-
 static volatile uint32_t *device(uintptr_t base, uint32_t offset)
 {
     return (volatile uint32_t *)(base + offset);
@@ -40,7 +43,7 @@ static volatile uint32_t *device(uintptr_t base, uint32_t offset)
 
 uint32_t nano_port_read(struct nano_port *port, uint32_t offset)
 {
-    const uint32_t value = *device(BOARD_GPU, offset);
+    const uint32_t value = *device(gpu_register(offset), 0);
 
     (void)port;
     BARRIER("dmb oshld");
@@ -51,7 +54,7 @@ void nano_port_write(struct nano_port *port, uint32_t offset, uint32_t value)
 {
     (void)port;
     BARRIER("dmb oshst");
-    *device(BOARD_GPU, offset) = value;
+    *device(gpu_register(offset), 0) = value;
 }
 
 /* Clean and invalidate serves both ways, since the replayer never leaves a line dirty. */
@@ -143,12 +146,17 @@ static void set_bit(uint32_t bank, unsigned interrupt)
     *bank_word(bank, interrupt) = 1u << interrupt % 32;
 }
 
-static uint32_t raised_lines(void)
+static uint32_t raised_lines(struct nano_port *port)
 {
     uint32_t lines = 0;
 
-    for (unsigned line = 0; line < NANO_LINES; line++)
-        lines |= (*bank_word(GICD_ISPENDR, interrupts[line]) >> interrupts[line] % 32 & 1) << line;
+    for (unsigned line = 0; line < NANO_LINES; line++) {
+        const bool pending =
+            *bank_word(GICD_ISPENDR, interrupts[line]) >> interrupts[line] % 32 & 1;
+
+        if (pending && is_raised(port, line))
+            lines |= 1u << line;
+    }
     return lines;
 }
 
@@ -159,7 +167,7 @@ static uint32_t idle(struct nano_port *port, uint64_t timeout_ns, bool until_int
 
     WRITE_SYSTEM(cntv_cval_el0, deadline);
     WRITE_SYSTEM(cntv_ctl_el0, 1);
-    while (!(until_interrupt && (lines = raised_lines())) && ticks() < deadline)
+    while (!(until_interrupt && (lines = raised_lines(port))) && ticks() < deadline)
         BARRIER("dsb sy; wfi");
     WRITE_SYSTEM(cntv_ctl_el0, 0);
     return lines;
