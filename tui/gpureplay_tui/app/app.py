@@ -1,41 +1,38 @@
-"""The debugger's screen: lays out the panes, and turns commands into moves of the session."""
+"""The debugger's screen. Every key becomes a command of the console, or a dialog that makes one."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar
 
-from textual import events, on
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 from textual.screen import Screen
-from textual.widgets import Footer, Tab, Tabs
+from textual.widgets import Footer
 
-from gpureplay.text import printable
-from gpureplay_tui.app.actions import ActionList
-from gpureplay_tui.app.commands import COMMANDS, TAB_COMMANDS, TABS
-from gpureplay_tui.app.detail import Detail
-from gpureplay_tui.app.disassembly import Disassembly
-from gpureplay_tui.app.driver import Advanced, Driver, Move, Stopped
-from gpureplay_tui.app.fault_dialog import FaultDialog
+from gpureplay_tui.app.commands import COMMANDS, TAB_COMMANDS
+from gpureplay_tui.app.dialogs import ReportDialog
+from gpureplay_tui.app.diff_screen import DiffScreen
+from gpureplay_tui.app.driver import Advanced, Driver, Stopped, Task
 from gpureplay_tui.app.header import Banner, StatusLine, Timeline
-from gpureplay_tui.app.help import HelpDialog
-from gpureplay_tui.app.jobs import JobList
+from gpureplay_tui.app.keys import KeyActions
 from gpureplay_tui.app.memory import MemoryPane
-from gpureplay_tui.app.reports import FaultReport, GpuReport, Report, TensorReport
-from gpureplay_tui.app.rows import CursorRows
-from gpureplay_tui.debugger.memory import MemoryView
+from gpureplay_tui.app.workspace import Workspace
+from gpureplay_tui.debugger import console
+from gpureplay_tui.debugger.console import Reply
+from gpureplay_tui.debugger.ink import Ink, Line, say
 from gpureplay_tui.debugger.session import Session
-from gpureplay_tui.debugger.shaders import Listing, list_job
+from gpureplay_tui.debugger.shaders import view_job
 from gpureplay_tui.debugger.state import State
 
-_ROOMY_WIDTH, _ROOMY_HEIGHT = 124, 32
+_SWITCH_SECONDS = 0.0005
+_WATCHED = ("continue", "c", "finish")
 
 
-class DebuggerApp(App[None]):
+class DebuggerApp(KeyActions):
     TITLE = "gpureplay"
     CSS_PATH = "app.tcss"
-    AUTO_FOCUS = "ActionList, OptionList, .dialog"
+    AUTO_FOCUS = "ActionList, CommandInput"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(command.binding for command in (*COMMANDS, *TAB_COMMANDS)),
         Binding("ctrl+c", "interrupt_or_quit", show=False, priority=True),
@@ -43,199 +40,138 @@ class DebuggerApp(App[None]):
 
     def __init__(self, session: Session, *, pace: float = 0.6) -> None:
         super().__init__()
+        # The screen takes the interpreter's lock many times a frame, and the emulator holds it.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self.session = session
         self.state = state = session.state()
-        self._memory = MemoryView(session)
-        self._regions = tuple(self._memory.regions())
-        self.mover = Driver(self, session, self._memory, pace)
-        self._tab = "trace"
-        self._roomy = False
-        recording = session.recording
-        self._status = StatusLine(recording, session.name, state)
-        self._timeline = Timeline(recording, state)
+        self.mover = Driver(self, session, pace)
+        self.workspace = Workspace(session, state, self._run_typed)
+        self._status = StatusLine(session.recording, session.name, state)
+        self._timeline = Timeline(session.recording, state)
         self._banner = Banner()
-        self._jobs = JobList(recording, state)
-        self._actions = ActionList(recording, state)
-        self._detail = Detail(recording)
-        self._tabs = Tabs(*(Tab(f"{n} {t}", id=f"tab-{t.lower()}") for n, t in enumerate(TABS, 1)))
-        self._tabs.can_focus = False
-        self._panes = {
-            "trace": Container(self._jobs, self._actions, self._detail, id="trace"),
-            "memory": MemoryPane(self._memory, self._listing, id="memory"),
-            "shader": Disassembly(id="shader"),
-            "tensors": TensorReport(session, id="tensors"),
-            "gpu": GpuReport(session, id="gpu"),
-            "faults": FaultReport(session, id="faults"),
-        }
+        self._news: Line | None = None
+        self._rested_at = state.moment
+        self._shader_shown: tuple[object, ...] | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._status, self._timeline, self._banner)
-        with Container(id="body"):
-            yield self._tabs
-            yield from self._panes.values()
+        yield from (self._status, self._timeline, self._banner, self.workspace)
         yield Footer(show_command_palette=False)
 
     def on_mount(self) -> None:
-        self._arrange(self.size.width, self.size.height)
-        self._show(self.state)
-
-    def on_resize(self, event: events.Resize) -> None:
-        if self._tabs.is_mounted:
-            self._arrange(*event.size)
+        self._banner.show(self.state, None)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for command in (*COMMANDS, *TAB_COMMANDS):
-            title = command.title[0].upper() + command.title[1:]
-            yield SystemCommand(title, command.help, partial(self.run_action, command.action))
+        if screen is self.screen_stack[0]:
+            for command in (*COMMANDS, *TAB_COMMANDS):
+                title = f"{command.title[0].upper()}{command.title[1:]} ({command.key})"
+                yield SystemCommand(title, command.help, partial(self.run_action, command.action))
+            for name, typed in console.COMMANDS.items():
+                yield SystemCommand(f":{name}", typed.summary, partial(self.action_ask, f"{name} "))
         yield SystemCommand("Theme", "Change the colours", self.action_change_theme)
 
-    def _arrange(self, width: int, height: int) -> None:
-        """With room, the trace stays above the tabs. Without, it folds into one of them."""
-        roomy = width >= _ROOMY_WIDTH and height >= _ROOMY_HEIGHT
-        body, trace = self._tabs.parent, self._panes["trace"]
-        if roomy != self._roomy and isinstance(body, Container):
-            self._roomy = roomy
-            body.set_class(roomy, "roomy")
-            body.move_child(trace if roomy else self._tabs, before=0)
-            self._tabs.query_one("#tab-trace").display = not roomy
-            self._tab = "memory" if roomy else "trace"
-        self._open_tab(self._tab)
+    def submit(
+        self, text: str, then: Callable[[Reply], None] | None = None, **options: bool
+    ) -> None:
+        run = partial(console.execute, self.session, text)
+        self.mover.submit(Task(run, then, text, watched=text in _WATCHED, **options))
 
-    def _open_tab(self, name: str) -> None:
-        self._tab = name
-        self._tabs.active = f"tab-{name}"
-        for key, pane in self._panes.items():
-            pane.display = key == name or (key == "trace" and self._roomy)
-        self._show_tab()
-
-    def action_show_tab(self, name: str) -> None:
-        if name != "trace" or not self._roomy:
-            self._open_tab(name)
-        pane = self._actions if name == "trace" else self._panes[name]
-        (pane if pane.can_focus else pane.children[0]).focus()
-
-    def on_tabs_tab_activated(self, message: Tabs.TabActivated) -> None:
-        name = self._tabs.active.removeprefix("tab-")
-        if name == "trace" and self._roomy:
-            self._open_tab(self._tab)
-        elif name != self._tab:
-            self.action_show_tab(name)
-
-    def _show(self, state: State) -> None:
-        self.state = state
-        self._status.show(state, self.mover.busy)
-        for widget in (self._timeline, self._banner, self._jobs, self._actions):
-            widget.show(state)
-        self._select(state.position)
-
-    def _select(self, action: int) -> None:
-        self._actions.place_cursor(action)
-        self._jobs.place_cursor(self.session.recording.job_at(self._actions.cursor) or 0)
-        self._detail.show(self._actions.cursor, self.state)
-        self._show_tab()
-
-    def _show_tab(self) -> None:
-        pane, jobs = self._panes[self._tab], self.session.recording.jobs
-        if isinstance(pane, Report):
-            pane.show(self.state)
-        elif self.mover.running_free:
-            return  # Disassembling each job as it flies by would only slow the replay down.
-        elif isinstance(pane, MemoryPane):
-            pane.show(self._regions, jobs[self._jobs.cursor].address if jobs else None)
-        elif isinstance(pane, Disassembly):
-            pane.border_title = f"job {self._jobs.cursor}" if jobs else None
-            pane.show(self._listing().lines)
-
-    def _listing(self) -> Listing:
-        jobs = self.session.recording.jobs
-        return (
-            list_job(self._memory, jobs[self._jobs.cursor].address) if jobs else Listing((), None)
-        )
+    def tell(self, line: Line | None) -> None:
+        self._news = line
+        self._banner.show(self.state, line)
 
     def on_advanced(self, message: Advanced) -> None:
-        self._show(message.state)
+        if message.state:
+            self._news = None
+            self._show(message.state, running=True)
+        self._status.show(self.state, message.doing)
 
-    def on_stopped(self, message: Stopped) -> None:
-        self.mover.on_stopped()
-        self._regions = message.regions
-        self._show(message.state)
-        if message.error:
-            self.notify(printable(message.error), severity="error", markup=False)
-
-    @on(CursorRows.Pointed)
-    def _follow_cursor(self, message: CursorRows.Pointed) -> None:
-        jobs = self.session.recording.jobs
-        if message.rows is self._actions:
-            self._select(message.index)
-        elif jobs:
-            self._select(jobs[message.index].start)
-        if message.chosen:
-            self.action_run_to_cursor()
-
-    def _move(self, move: Move, *, free: bool = False) -> None:
-        if self.mover.running_free:
-            return
-        if self.state.done:
-            self.notify("The replay has ended. Press r to restart.")
-            return
-        self.clear_notifications()
-        self.mover.submit(move, free=free)
-        self._status.show(self.state, running=free)
-
-    def action_step_cycles(self, cycles: int) -> None:
-        self._move(partial(self.session.step_cycles, cycles))
-
-    def action_step_action(self) -> None:
-        self._move(self.session.step_action)
-
-    def action_step_job(self) -> None:
-        self._move(self.session.step_job)
-
-    def action_resume(self) -> None:
-        self._move(self.session.resume, free=True)
-
-    def action_run_to_cursor(self) -> None:
-        self.mover.interrupt()
-        self.mover.submit(partial(self.session.run_to, self._actions.cursor), free=True)
-
-    def action_interrupt(self) -> None:
-        self.mover.interrupt()
-
-    def action_interrupt_or_quit(self) -> None:
-        if self.mover.busy:
+    async def on_stopped(self, message: Stopped) -> None:
+        task, outcome = message.task, message.outcome
+        moved = message.state.moment != self._rested_at
+        self._rested_at = message.state.moment
+        if not task.idle:
+            self._news = outcome.headline if isinstance(outcome, Reply) else None
+        if isinstance(outcome, str):
+            self._news = None if task.typed else say(outcome[:1].upper() + outcome[1:], Ink.BAD)
             self.mover.interrupt()
-        else:
-            self.exit()
+        elif outcome is None and task.idle:
+            self._shader_shown = None
+        self._show(message.state, running=False)
+        self._status.show(self.state, None)
+        if task.typed:
+            lines = (
+                outcome.lines
+                if isinstance(outcome, Reply)
+                else [say(outcome or "interrupted", Ink.BAD)]
+            )
+            self.workspace.console.add([say(f"> {task.text}", Ink.ACCENT), *lines])
+        if isinstance(outcome, Reply):
+            await self._follow(task, outcome, moved=moved)
+        self.mover.start_next()
+        self._keep_shader_current()
 
-    def action_restart(self) -> None:
+    def on_workspace_looked(self, message: Workspace.Looked) -> None:
+        if message.chosen:
+            self.action_go_to_cursor()
+        self._keep_shader_current()
+
+    def on_timeline_clicked(self, message: Timeline.Clicked) -> None:
         self.mover.interrupt()
-        self.mover.submit(self.session.restart)
+        self.submit(f"goto action {message.action}")
 
-    def action_disarm(self) -> None:
-        self.mover.interrupt()
-        self.mover.submit(self.session.disarm)
-        self.notify("No fault is armed now.")
+    def on_memory_pane_refused(self, message: MemoryPane.Refused) -> None:
+        self.tell(say(message.reason))
 
-    def action_fault(self) -> None:
-        self.mover.interrupt()
-        if jobs := self.session.recording.jobs:
-            self.push_screen(FaultDialog(self._jobs.cursor, len(jobs)), self._inject)
-        else:
-            self.notify("This recording has no job to strike.")
+    def _run_typed(self, script: str) -> None:
+        for text in console.split(script):
+            if text.lower() in ("quit", "exit", "q"):
+                self.exit()
+            self.submit(text, typed=True)
 
-    def _inject(self, fault: str | None) -> None:
-        def arm() -> None:
-            job = self.session.recording.jobs[self.session.inject(text).at]
-            ran = self.session.replayer.done or self.session.replayer.position >= job.end
-            advice = "That job has run: press r, then c." if ran else "Press c."
-            self.notify(f"Armed {text}. {advice}", markup=False, timeout=3)
+    def _show(self, state: State, *, running: bool) -> None:
+        self.state = state
+        self._timeline.show(state)
+        self._banner.show(state, self._news)
+        self.workspace.show(state, running=running)
 
-        if text := fault or "":
-            self.mover.submit(arm)
+    async def _follow(self, task: Task, reply: Reply, *, moved: bool) -> None:
+        """Turn the panes to what a reply is about. The console stays open if it is in use."""
+        workspace, view = self.workspace, self.state.shader
+        if reply.address is not None and not task.then:
+            workspace.memory.visit(reply.address)
+        if reply.tensor:
+            workspace.tensors.select(self.state, reply.tensor)
+        if reply.opens_shader and view:
+            self._shader_shown = self._shader_key(view.job)
+            if view.job != workspace.jobs.cursor:
+                workspace.select(self.session.recording.jobs[view.job].start, view.job)
+        tab = "shader" if reply.opens_shader else "tensors" if reply.tensor else None
+        if reply.comparison:
+            await self.push_screen(DiffScreen(reply.comparison))
+        elif task.then:
+            task.then(reply)
+        elif tab and not task.typed:
+            await (workspace.detour(tab) if moved else workspace.turn_to(tab))
+        elif task.asked and not reply.headline and not moved:
+            await self.push_screen(ReportDialog(task.text or "", reply.lines))
 
-    def action_toggle_code(self) -> None:
-        if isinstance(pane := self._panes[self._tab], MemoryPane):
-            pane.toggle_code()
+    def _shader_key(self, job: int) -> tuple[object, ...]:
+        return job, self.state.attempt, self.state.history, job in self.state.history.runs
 
-    def action_help(self) -> None:
-        self.push_screen(HelpDialog())
+    def _keep_shader_current(self) -> None:
+        job = self.workspace.jobs.cursor
+        stale = self.state.shader is None or self._shader_key(job) != self._shader_shown
+        if self.workspace.tab == "shader" and stale and self.session.recording.jobs:
+            if not self.mover.busy:
+                self._shader_shown = self._shader_key(job)
+                self.mover.submit(Task(partial(self._open_shader, job), idle=True))
+            elif (
+                self.mover.task
+                and self.mover.task.idle
+                and self._shader_key(job) != self._shader_shown
+            ):
+                self.mover.interrupt()
+
+    def _open_shader(self, job: int) -> Reply:
+        self.session.shader = view_job(self.session.inspector, job)
+        return Reply()

@@ -1,10 +1,12 @@
-"""Everything that the user can ask for. Keys, the palette and the help all come from here."""
+"""Everything that a key can ask for. Keys, the palette and the help all come from here."""
 
 from typing import NamedTuple
 
 from textual.binding import Binding
 
-TABS = ("Trace", "Memory", "Shader", "Tensors", "GPU", "Faults")
+TABS = ("Trace", "Memory", "Shader", "Tensors", "GPU", "Faults", "Console")
+
+_KEY_NAMES = {",": "comma"}
 
 
 class Command(NamedTuple):
@@ -16,25 +18,75 @@ class Command(NamedTuple):
 
     @property
     def binding(self) -> Binding:
-        return Binding(self.key, self.action, self.title, show=self.in_footer)
+        return Binding(
+            _KEY_NAMES.get(self.key, self.key), self.action, self.title, show=self.in_footer
+        )
+
+
+def _run(key: str, text: str, title: str, help: str, in_footer: bool = False) -> Command:
+    return Command(key, f"run({text!r})", title, help, in_footer)
+
+
+def _ask(key: str, text: str, title: str, help: str) -> Command:
+    return Command(key, f"ask({text!r})", title, help)
 
 
 # A narrow footer drops its last entries, so help and quit come first.
-COMMANDS = (
-    Command("?", "help", "help", "Show the keys and the symbols", True),
-    Command("q", "quit", "quit", "Leave the debugger", True),
-    Command("s", "step_action", "step", "Take one action, or one step of a recovery", True),
-    Command("n", "step_job", "next job", "Run to the start of the next job", True),
-    Command("c", "resume", "continue", "Run to the next divergence, or to the end", True),
-    Command("f", "fault", "fault", "Inject a fault into a job", True),
-    Command("r", "restart", "restart", "Start over, with the same faults armed", True),
-    Command("escape", "interrupt", "pause", "Stop where it is, even inside a job", True),
-    Command(".", "step_cycles(1)", "one cycle", "Advance by one cycle"),
-    Command("m", "step_cycles(1000)", "1,000 cycles", "Advance by 1,000 cycles, a microsecond"),
-    Command("g", "run_to_cursor", "go to cursor", "Run to the selected action (also Enter)"),
-    Command("x", "disarm", "disarm", "Remove every armed fault"),
-    Command("v", "toggle_code", "hex or code", "Show a shader region as hex or as code"),
-)
+GROUPS = {
+    "General": (
+        Command("?", "help", "help", "Show the keys and the symbols", True),
+        Command("q", "quit", "quit", "Leave the debugger", True),
+    ),
+    "Time": (
+        _run("s", "step", "step", "Take one action, or one step of a recovery", True),
+        _run("n", "next", "next job", "Run until the next job is about to start", True),
+        _run("c", "continue", "continue", "Run to a breakpoint, a divergence or the end", True),
+        _run("S", "back", "step back", "Go back one action"),
+        _run("N", "back job", "previous job", "Go back to the start of a job"),
+        _run("C", "reverse", "reverse", "Run backwards to a breakpoint or a divergence"),
+        _run(".", "step cycle", "one cycle", "Advance by one cycle"),
+        _run(",", "back cycle", "one cycle back", "Go back one cycle"),
+        _run(">", "step 1000 cycles", "1,000 cycles", "Advance by 1,000 cycles, a microsecond"),
+        _run("<", "back 1000 cycles", "1,000 cycles back", "Go back 1,000 cycles"),
+        Command("escape", "interrupt", "pause", "Stop where it is, even inside a job"),
+        Command("g", "go_to_cursor", "go to cursor", "Go to the selected action (also Enter)"),
+        _run("r", "restart", "restart", "Go to the start, with the same faults armed"),
+        _run("[", "older", "older place", "Return to the place visited before"),
+        _run("]", "newer", "newer place", "Return to the place visited after"),
+        _ask("m", "mark ", "bookmark", "Bookmark this moment, with a name and a note"),
+        Command("M", "bookmarks", "bookmarks", "Go to a bookmark"),
+    ),
+    "Faults": (
+        Command("f", "fault", "fault", "Inject a fault at the job or the byte selected", True),
+        Command("p", "play", "play", "Play to the end, at a pace to watch"),
+        Command("w", "report('why')", "why", "Explain a divergence, or silent damage"),
+        _run("x", "disarm", "disarm", "Remove every fault and every edit"),
+    ),
+    "Finding": (
+        Command("/", "search", "search", "Filter actions by name, offset or value", True),
+        Command(":", "show_tab('console')", "command", "Type commands; help lists them", True),
+        Command("h", "hide_power", "hide power", "Hide or show power management"),
+        Command("b", "toggle_break", "breakpoint", "Break on the selected action, byte or code"),
+        _ask("d", "diff ", "diff", "Compare with another recording, side by side"),
+    ),
+    "Memory and tensors": (
+        Command("v", "next_form", "view", "Hex, integers, floats, pointers, job, walk or code"),
+        Command("o", "who", "who wrote", "Say who wrote the selected byte, and go there"),
+        Command("e", "edit", "edit", "Change the selected word or register"),
+        _ask("u", "load ", "load input", "Use another input"),
+        Command("a", "save_tensor", "save tensor", "Save the selected tensor as .npy"),
+        Command("R", "add_range", "range as tensor", "Look at any range of memory as a tensor"),
+    ),
+    "Shaders": (
+        Command("t", "thread", "thread", "Pick a thread to follow"),
+        Command("i", "step_thread('istep')", "instruction", "Step the thread by an instruction"),
+        Command("I", "step_thread('istep -1')", "instruction back", "Go back an instruction"),
+        Command("l", "step_thread('cstep')", "clause", "Step the thread by a clause"),
+        Command("L", "step_thread('cstep -1')", "clause back", "Go back a clause"),
+        Command("P", "profile", "count", "Count how often code runs, in a long job too"),
+    ),
+}
+COMMANDS = tuple(command for group in GROUPS.values() for command in group)
 TAB_COMMANDS = tuple(
     Command(str(number), f"show_tab('{tab.lower()}')", f"{tab} tab", f"Show the {tab} tab")
     for number, tab in enumerate(TABS, 1)

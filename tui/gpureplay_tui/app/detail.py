@@ -1,27 +1,22 @@
 """The selected action in full: a register's bit fields, and expected beside actual."""
 
-from textual.app import ComposeResult
-from textual.containers import VerticalScroll
-from textual.widgets import Static
-
 from gpureplay import Divergence, Recording
 from gpureplay.families.registers import Access, Register
 from gpureplay.recording import actions as act
 from gpureplay.recording.describe import describe
 from gpureplay.replayer.executor import timeout_for
-from gpureplay.text import format_duration, format_size, printable
-from gpureplay_tui.app.ink import Ink, Line, content
+from gpureplay.text import format_duration, format_size
+from gpureplay_tui.app.ink import content
+from gpureplay_tui.app.panels import Panel
+from gpureplay_tui.debugger.ink import Ink, Line
 from gpureplay_tui.debugger.state import State
+from gpureplay_tui.debugger.why import field_table
 
 
-class Detail(VerticalScroll):
+class Detail(Panel):
     def __init__(self, recording: Recording) -> None:
         super().__init__()
         self._recording = recording
-        self._text = Static()
-
-    def compose(self) -> ComposeResult:
-        yield self._text
 
     def show(self, index: int, state: State) -> None:
         if index >= len(self._recording.actions):
@@ -38,13 +33,13 @@ class Detail(VerticalScroll):
             if divergence:
                 lines.insert(0, [(divergence.comparison, Ink.BAD)])
         if divergence and divergence.diagnosis:
-            lines += [[], [("The GPU's own account", Ink.STRONG)]]
+            lines.append([("The GPU's own account", Ink.STRONG)])
             lines += [
                 [(f"{name:<18}", Ink.MUTED), (f"{value:#x}", Ink.PLAIN)]
                 for name, value in divergence.diagnosis.registers
             ]
-        self.border_title = content([[(printable(title), Ink.PLAIN)]])
-        self._text.update(content(lines))
+        self.border_title = content([[(title, Ink.PLAIN)]])
+        self.show_lines(lines)
 
     def _explanation(self, action: act.Action) -> str:
         match action:
@@ -79,20 +74,5 @@ def _register_lines(
         columns["actual"] = divergence.value
     elif register.access is not Access.WRITE_ONLY:
         columns["GPU now"] = state.registers[register.name]
-    rows = [("value", [f"{value:#x}" for value in columns.values()])]
-    for field in register.fields:
-        bits = str(field.low) if field.width == 1 else f"{field.low + field.width - 1}:{field.low}"
-        rows.append((f"{bits:>5} {field.name}", [field.describe(v) for v in columns.values()]))
-    label_width = max(len(label) for label, _ in rows) + 2
-    width = max(len(cell) for cells in (columns, *(row for _, row in rows)) for cell in cells) + 2
-    lines: list[Line] = [
-        [(register.summary, Ink.PLAIN)],
-        [(" " * label_width + "".join(name.ljust(width) for name in columns).rstrip(), Ink.MUTED)],
-    ]
-    for label, cells in rows:
-        differs = "actual" in columns and len(set(cells)) > 1
-        text = "".join(cell.ljust(width) for cell in cells).rstrip() + " ◀" * differs
-        lines.append(
-            [(label.ljust(label_width), Ink.MUTED), (text, Ink.BAD if differs else Ink.PLAIN)]
-        )
-    return lines
+    table = field_table(register, columns, compare="actual" in columns)
+    return table if divergence else [[(register.summary, Ink.PLAIN)], *table]

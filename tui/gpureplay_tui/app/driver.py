@@ -1,103 +1,147 @@
-"""Runs the session's moves off the UI thread, and hands the screen frozen states."""
+"""Runs work on the session off the UI thread, and hands the screen frozen states."""
 
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
+from attrs import frozen
 from textual.app import App
 from textual.message import Message
 from textual.worker import get_current_worker
 
 from gpureplay import GpuReplayError
 from gpureplay.replayer.events import Event
-from gpureplay_tui.debugger.memory import MemoryView, Region
+from gpureplay_emulator.shader.engine import compile_watcher
+from gpureplay_tui.debugger.console import Reply
 from gpureplay_tui.debugger.session import Session
 from gpureplay_tui.debugger.state import State
 
-Move: TypeAlias = Callable[[], Iterable[Event] | None]
-
-_FRAME_SECONDS = 0.08
+_FRAME_SECONDS = 0.1
 _RE_EXECUTION_FRAMES = 20
+_PLAY_FRAMES = 60
+_MOST_QUEUED = 4
+_RECOVERY = (
+    Event.SOFT_RESET,
+    Event.HARD_RESET,
+    Event.RESET_FAILED,
+    Event.REBUILDING,
+    Event.PREEMPTED,
+)
+
+
+@frozen
+class Task:
+    run: Callable[[], Reply]
+    then: Callable[[Reply], None] | None = None
+    text: str | None = None
+    """The command, if it is one."""
+    typed: bool = False
+    """In the console, which then shows all of the reply."""
+    asked: bool = False
+    """At a prompt."""
+    watched: bool = False
+    """Whether a recovery is slowed down to be seen."""
+    played: bool = False
+    """Whether everything is."""
+    idle: bool = False
+    """The screen's own, which gives way to anything that the user asks for."""
 
 
 class Advanced(Message):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State | None, doing: str) -> None:
         super().__init__()
-        self.state = state
+        self.state, self.doing = state, doing
 
 
 class Stopped(Message):
-    def __init__(self, state: State, regions: tuple[Region, ...], error: str | None) -> None:
+    def __init__(self, task: Task, state: State, outcome: Reply | str | None) -> None:
+        """The outcome is an error's text, or None after an interruption."""
         super().__init__()
-        self.state, self.regions, self.error = state, regions, error
+        self.task, self.state, self.outcome = task, state, outcome
+
+
+class _InterruptedError(Exception):
+    pass
 
 
 class Driver:
     """`pace` is the time in seconds that each step of a recovery stays on screen."""
 
-    def __init__(self, app: App[Any], session: Session, memory: MemoryView, pace: float) -> None:
-        self._app, self._session, self._memory, self._pace = app, session, memory, pace
-        self._queue: deque[Move] = deque()
+    def __init__(self, app: App[Any], session: Session, pace: float) -> None:
+        self._app, self._session, self._pace = app, session, pace
+        self._queue: deque[Task] = deque()
         self._interrupted = threading.Event()
-        self.busy = False
-        self.running_free = False
-        """Whether the current move may go on for long, so that no step should queue behind it."""
+        self._next_frame = 0.0
+        self.task: Task | None = None
+        session.on_progress = self._on_progress
 
-    def submit(self, move: Move, *, free: bool = False) -> None:
-        self._queue.append(move)
-        self.running_free |= free
+    @property
+    def busy(self) -> bool:
+        return self.task is not None
+
+    def submit(self, task: Task) -> None:
+        """A key that is held down must not run on after it is let go, so few tasks may wait."""
+        if self.task and self.task.idle:
+            self._interrupted.set()
+        if task.typed or len(self._queue) < _MOST_QUEUED:
+            self._queue.append(task)
         if not self.busy:
-            self._start_next()
+            self.start_next()
 
     def interrupt(self) -> None:
         self._queue.clear()
         self._interrupted.set()
 
-    def on_stopped(self) -> None:
-        self.busy = False
-        if self._queue:
-            self._start_next()
-        else:
-            self.running_free = False
+    def start_next(self) -> None:
+        self.task = task = self._queue.popleft() if self._queue else None
+        if task:
+            self._interrupted.clear()
+            self._app.run_worker(lambda: self._work(task), thread=True)
 
-    def _start_next(self) -> None:
-        move = self._queue.popleft()
-        self.busy = True
-        self._interrupted.clear()
-        self._app.run_worker(lambda: self._work(move), thread=True)
-
-    def _work(self, move: Move) -> None:
-        error = None
+    def _work(self, task: Task) -> None:
+        self._next_frame = time.monotonic() + _FRAME_SECONDS
+        compile_watcher.set(self._compiling)
+        outcome: Reply | str | None
         try:
-            self._follow(move() or ())
+            outcome = task.run()
+        except _InterruptedError:
+            outcome = None
         except (GpuReplayError, MemoryError) as failure:
-            error = str(failure)
-        regions = tuple(self._memory.regions())
-        self._app.post_message(Stopped(self._session.state(), regions, error))
+            outcome = str(failure) or "out of memory"
+        self._app.post_message(Stopped(task, self._session.state(), outcome))
 
-    def _follow(self, events: Iterable[Event]) -> None:
-        worker = get_current_worker()
-        next_frame = time.monotonic() + _FRAME_SECONDS
-        for event in events:
-            if self._interrupted.is_set() or worker.is_cancelled:
-                return
-            dwell = self._dwell(event) if self.running_free else 0
-            if dwell or time.monotonic() >= next_frame:
-                self._app.post_message(Advanced(self._session.state()))
-                if self._interrupted.wait(dwell):
-                    return
-                next_frame = time.monotonic() + _FRAME_SECONDS
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        self._app.post_message(Advanced(None, "COMPILING"))
+        yield
+        self._next_frame = 0
+
+    def _on_progress(self, event: Event) -> None:
+        if self._interrupted.is_set() or get_current_worker().is_cancelled:
+            raise _InterruptedError
+        away = self._session.timeline.away
+        dwell = 0 if away else self._dwell(event)
+        if dwell or time.monotonic() >= self._next_frame:
+            state = None if away else self._session.state(with_regions=False)
+            self._app.post_message(Advanced(state, "WORKING" if away else "RUNNING"))
+            if self._interrupted.wait(dwell):
+                raise _InterruptedError
+            self._next_frame = time.monotonic() + _FRAME_SECONDS
 
     def _dwell(self, event: Event) -> float:
         """A recovery is often over within one frame, so it is slowed down to be seen."""
-        replayer = self._session.replayer
-        if event in (Event.SOFT_RESET, Event.HARD_RESET, Event.REBUILDING):
-            return self._pace
-        if event is Event.ACTION_DONE and replayer.divergences:
-            goal = replayer.divergences[-1].action
-            stride = max(1, goal // _RE_EXECUTION_FRAMES)
-            if replayer.position <= goal and replayer.position % stride == 0:
-                return 2 * self._pace / _RE_EXECUTION_FRAMES
-        return 0
+        replayer, task = self._session.timeline.replayer, self.task
+        if task is None or not (task.watched or task.played):
+            return 0
+        if event in _RECOVERY or (event is Event.DIVERGED and task.played):
+            return self._pace * (4 if event is Event.DIVERGED else 1)
+        if event is not Event.ACTION_DONE:
+            return 0
+        if replayer.divergences and replayer.position <= (goal := replayer.divergences[-1].action):
+            due = replayer.position % max(1, goal // _RE_EXECUTION_FRAMES) == 0
+            return due * 2 * self._pace / _RE_EXECUTION_FRAMES
+        due = replayer.position % max(1, len(replayer.recording.actions) // _PLAY_FRAMES) == 0
+        return (due and task.played) * self._pace / 6

@@ -1,69 +1,101 @@
 """Chooses a fault to inject."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
-from textual.widgets import Button, Checkbox, Input, Label, OptionList
+from textual.widgets import Input, Label, OptionList
 
 from gpureplay_emulator.faults.catalogue import KINDS
-from gpureplay_tui.app.ink import Ink, content
+from gpureplay_tui.app.ink import content
+from gpureplay_tui.app.panels import Buttons
+from gpureplay_tui.debugger.ink import Ink, say
 
 
 class FaultDialog(ModalScreen[str]):
-    """Its result is a fault's SPEC."""
+    """Its result is a SPEC, which the keys compose and the user may also type or paste."""
 
+    AUTO_FOCUS = "OptionList"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
         Binding("left", "shift_job(-1)"),
         Binding("right", "shift_job(1)"),
         Binding("p", "toggle_persistent"),
+        Binding("a", "toggle_aim"),
     ]
 
-    def __init__(self, job: int, jobs: int) -> None:
+    def __init__(
+        self, kinds: Sequence[str], job: int, jobs: int, attempt: int, address: int | None
+    ) -> None:
+        """With an `address`, the kinds that can be are aimed at it."""
         super().__init__()
-        self._jobs = jobs
-        self._job = Input(str(job), restrict=r"[0-9]*", max_length=7, compact=True)
-        self._persistent = Checkbox("strikes once", compact=True)
-        self._kinds = OptionList(
-            *(
-                content([[(f"{kind.name:<14}", Ink.STRONG), (kind.summary, Ink.PLAIN)]])
-                for kind in KINDS.values()
-            ),
-            compact=True,
-        )
+        self._names, self._job, self._jobs = kinds, job, jobs
+        self._attempt, self._address = attempt, address
+        self._persistent, self._aimed = False, address is not None
+        rows = (say(f"{name:<19}", Ink.STRONG) + say(KINDS[name].summary) for name in kinds)
+        self._kinds = OptionList(*(content([row]) for row in rows), compact=True)
+        self._options = Label(classes="hint")
+        self._spec = Input(compact=True, select_on_focus=False)
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
+        with Vertical(classes="dialog fault") as dialog:
             dialog.border_title = "Inject a fault"
-            dialog.border_subtitle = "↑↓ kind  ←→ job  p persistent  enter inject  esc cancel"
-            yield self._kinds
+            yield from (self._kinds, self._options)
             with Horizontal():
-                yield Label(f"Job (0-{self._jobs - 1})")
-                yield self._job
-                yield self._persistent
-                yield Button("Inject", variant="primary", compact=True)
+                yield Label("SPEC ")
+                yield self._spec
+            aim = [("a", "aim")] * (self._address is not None)
+            yield Buttons(
+                ("enter", "inject"),
+                ("left", ""),
+                ("right", "job"),
+                ("p", "persistent"),
+                *aim,
+                ("tab", "edit"),
+                ("escape", "cancel"),
+            )
+
+    def on_mount(self) -> None:
+        if self._aimed and "memory-flip" in self._names:
+            self._kinds.highlighted = self._names.index("memory-flip")
+        self._compose_spec()
 
     def action_shift_job(self, distance: int) -> None:
-        self._job.value = str((int(self._job.value or 0) + distance) % self._jobs)
+        self._job = (self._job + distance) % self._jobs
+        self._compose_spec()
 
     def action_toggle_persistent(self) -> None:
-        self._persistent.toggle()
+        self._persistent = not self._persistent
+        self._compose_spec()
 
-    def on_checkbox_changed(self, message: Checkbox.Changed) -> None:
-        self._persistent.label = "persistent" if message.value else "strikes once"
+    def action_toggle_aim(self) -> None:
+        self._aimed = not self._aimed and self._address is not None
+        self._compose_spec()
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._compose_spec()
 
     def on_option_list_option_selected(self) -> None:
-        self._submit()
+        self._compose_spec()
+        self.dismiss(self._spec.value)
 
-    def on_input_submitted(self) -> None:
-        self._submit()
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        message.stop()
+        self.dismiss(self._spec.value)
 
-    def on_button_pressed(self) -> None:
-        self._submit()
-
-    def _submit(self) -> None:
-        kind = list(KINDS)[self._kinds.highlighted or 0]
-        self.dismiss(f"{kind}@job={self._job.value}" + ",persistent" * self._persistent.value)
+    def _compose_spec(self) -> None:
+        kind = KINDS[self._names[self._kinds.highlighted or 0]]
+        parts = [f"{kind.name}@job={self._job}"]
+        parts += [f"address={self._address or 0:#x}"] * (self._aimed and kind.takes_address)
+        parts += (
+            ["persistent"]
+            if self._persistent
+            else [f"attempt={self._attempt}"] * (self._attempt > 1)
+        )
+        self._spec.value = ",".join(parts)
+        self._spec.cursor_position = len(self._spec.value)
+        settings = ", ".join([*kind.options, "delay", "attempt", "seed"])
+        self._options.update(content([say(f"It also takes {settings}.")]))

@@ -1,18 +1,30 @@
 """The top of the screen: where the replay is, its timeline, and what has just happened."""
 
+from itertools import groupby
+from operator import itemgetter
+
+from textual import events
 from textual.content import Content
+from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
 from gpureplay import Recording
 from gpureplay.replayer.replayer import Stage
 from gpureplay.text import count, printable
-from gpureplay_tui.app.ink import Ink, Line, content
+from gpureplay_tui.app.ink import content, style_of
+from gpureplay_tui.debugger.ink import Ink, Line, say
 from gpureplay_tui.debugger.state import Happening, State
+from gpureplay_tui.debugger.story import SIGNS, cell_of
 from gpureplay_tui.summaries import summarise
 
+_MENU = " ≡ "
+_LABEL_WIDTH = 7
 
-def _verdict(state: State, running: bool) -> tuple[str, Ink]:
+
+def _verdict(state: State, doing: str | None) -> tuple[str, Ink]:
+    if doing and doing != "RUNNING":
+        return doing, Ink.PRIMARY
     if state.stage is Stage.GAVE_UP:
         return "GAVE UP", Ink.BAD
     if state.stage is Stage.FINISHED:
@@ -21,72 +33,105 @@ def _verdict(state: State, running: bool) -> tuple[str, Ink]:
         return "DIVERGED", Ink.BAD
     if state.recovering:
         return f"RECOVERING, attempt {state.divergences[-1].attempt + 1}", Ink.WARNING
-    return ("RUNNING", Ink.PRIMARY) if running else ("PAUSED", Ink.PLAIN)
+    if state.stage is Stage.PREEMPTED:
+        return "PREEMPTED", Ink.WARNING
+    return (doing, Ink.PRIMARY) if doing else ("PAUSED", Ink.PLAIN)
 
 
 class StatusLine(Widget):
     def __init__(self, recording: Recording, title: str, state: State) -> None:
         super().__init__()
         self._recording, self._title = recording, printable(title)
-        self._state, self._running_now = state, False
+        self._state = state
+        self._doing: str | None = None
 
-    def show(self, state: State, running: bool) -> None:
-        self._state, self._running_now = state, running
+    def show(self, state: State, doing: str | None) -> None:
+        self._state, self._doing = state, doing
         self.refresh()
 
     def render(self) -> Content:
         state, recording = self._state, self._recording
-        word, ink = _verdict(state, self._running_now)
-        verdict = Content.styled(f" {word} ", f"{ink.style} bold reverse")
+        word, ink = _verdict(state, self._doing)
+        verdict = Content.styled(f" {word} ", f"{style_of(ink)} bold reverse")
         job = "init" if state.job is None else f"job {state.job}/{len(recording.jobs)}"
         place = f"  {job}  action {state.position}/{len(recording.actions)}  cycle {state.cycle:,}"
-        room = self.size.width - verdict.cell_length - len(place) - 2
+        room = self.size.width - verdict.cell_length - len(place) - len(_MENU) - 1
         title = Content(self._title).truncate(max(1, room), ellipsis=True).plain
-        line: Line = [(f" {title}", Ink.STRONG)]
+        line: Line = [(_MENU, Ink.ACCENT), (title, Ink.STRONG)]
         if room >= len(title) + len(recording.chip.title) + 2:
             line.append((f"  {recording.chip.title}", Ink.MUTED))
         left = content([[*line, (place, Ink.PLAIN)]])
         return left.truncate(max(0, self.size.width - verdict.cell_length), pad=True) + verdict
 
+    def on_click(self, event: events.Click) -> None:
+        if event.x < len(_MENU):
+            self.app.action_command_palette()
+
 
 class Timeline(Widget):
+    class Clicked(Message):
+        def __init__(self, action: int) -> None:
+            super().__init__()
+            self.action = action
+
     def __init__(self, recording: Recording, state: State) -> None:
         super().__init__()
         self._recording, self._state = recording, state
+
+    @property
+    def _width(self) -> int:
+        return max(1, self.size.width - _LABEL_WIDTH - 1)
 
     def show(self, state: State) -> None:
         self._state = state
         self.refresh()
 
     def render(self) -> Content:
-        state, recording = self._state, self._recording
-        label = f" {recording.phase_at(state.position):<6}"
-        width = max(1, self.size.width - len(label) - 1)
+        state, recording, width = self._state, self._recording, self._width
 
         def cell(action: int) -> int:
-            return min(width - 1, action * width // max(1, len(recording.actions)))
+            return cell_of(recording, action, width)
 
         here = cell(state.position)
         passed = Ink.WARNING if state.recovering else Ink.PRIMARY
         cells = [("━", passed)] * here + [("─", Ink.MUTED)] * (width - here)
         for boundary in map(cell, (recording.setup_start, recording.run_start)):
             cells[boundary] = ("┿", passed) if boundary < here else ("┼", Ink.MUTED)
-        for spec in state.armed:
-            cells[cell(recording.jobs[spec.job or 0].start)] = ("!", Ink.WARNING)
-        cells[here] = ("●", Ink.STRONG)
+        for action, sign in state.marked_actions.items():
+            cells[cell(action)] = (sign, Ink.WARNING)
+        for action in filter(None, state.armed.values()):
+            cells[cell(action)] = SIGNS[Happening.FAULT]
+        for entry in state.log:
+            if entry.kind is Happening.FAULT:
+                cells[cell(entry.action)] = SIGNS[entry.kind]
+        cells[here] = ("▶", Ink.STRONG)
         for divergence in state.divergences:
-            cells[cell(divergence.action)] = ("X", Ink.BAD)
-        return content([[(label, Ink.MUTED), *cells]])
+            cells[cell(divergence.action)] = SIGNS[Happening.DIVERGENCE]
+        label = f" {recording.phase_at(state.position)}".ljust(_LABEL_WIDTH)
+        runs = (
+            ("".join(text for text, _ in run), ink) for ink, run in groupby(cells, itemgetter(1))
+        )
+        return content([[(label, Ink.MUTED), *runs]])
+
+    def on_click(self, event: events.Click) -> None:
+        if actions := len(self._recording.actions):
+            action = -(-max(0, event.x - _LABEL_WIDTH) * actions // self._width)
+            self.post_message(self.Clicked(min(actions - 1, action)))
 
 
 class Banner(Static):
     """Explains a divergence, follows the recovery, and gives the result."""
 
-    def show(self, state: State) -> None:
+    _shown: tuple[list[Line], str] | None = None
+
+    def show(self, state: State, news: Line | None) -> None:
         lines, mood = self._story(state)
-        self.set_classes(mood)
-        self.display = bool(lines)
-        self.update(content(lines))
+        lines = [news, *lines * (mood != "note")] if news else lines
+        if (lines, mood) != self._shown:  # An update lays out the whole screen anew.
+            self._shown = lines, mood
+            self.set_classes(mood)
+            self.display = bool(lines)
+            self.update(content(lines))
 
     def _story(self, state: State) -> tuple[list[Line], str]:
         if state.stage is Stage.FINISHED:
@@ -95,24 +140,22 @@ class Banner(Static):
             return self._divergence(state), "bad"
         if state.recovering:
             return self._recovery(state), "warning"
-        notes = [entry.text for entry in state.log if entry.kind is Happening.NOTE]
-        if notes and not state.cycle:
-            return [[(f"Buffers {notes[0]}. Supply them with -i.", Ink.PLAIN)]], "note"
+        if state.notice and not state.cycle:
+            return [say(f"Buffers {state.notice}. Supply them with -i, or press u.")], "note"
         return [], "note"
 
     def _result(self, state: State) -> list[Line]:
-        ending: Line = [
-            (f"{state.log[-1].text.capitalize()}. ", Ink.GOOD),
-            ("r restarts.", Ink.MUTED),
-        ]
+        unnoticed = not state.divergences and len(state.log) > 1
+        hint = "Nothing diverged; w compares with a clean run." if unnoticed else "r restarts."
+        ending: Line = [(f"{state.log[-1].text.capitalize()}. ", Ink.GOOD), (hint, Ink.MUTED)]
         outputs = list(state.outputs.items())[:2]
-        return [ending, *([(f"{k}: ", Ink.STRONG), (summarise(v), Ink.PLAIN)] for k, v in outputs)]
+        return [ending, *(say(f"{k}: ", Ink.STRONG) + say(summarise(v)) for k, v in outputs)]
 
     def _divergence(self, state: State) -> list[Line]:
         last = state.divergences[-1]
-        title, hint = "Diverged", "c recovers, s takes one step of it."
+        title, hint = "Diverged", "w says why, and c recovers."
         if state.stage is Stage.GAVE_UP:
-            title, hint = f"Gave up after {count(state.attempt, 'attempt')}", "r restarts."
+            title, hint = f"Gave up after {count(state.attempt, 'attempt')}", "w says why."
         lines: list[Line] = [[(f"{title} at {last.place}. ", Ink.BAD), (hint, Ink.MUTED)]]
         lines.append([(f"{last.comparison}.", Ink.PLAIN)])
         if last.diagnosis:

@@ -1,45 +1,33 @@
-"""The help dialog."""
+"""The text of the help."""
 
-from typing import ClassVar
-
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
-from textual.screen import ModalScreen
-from textual.widgets import Static
-
-from gpureplay_tui.app.commands import COMMANDS, TABS
-from gpureplay_tui.app.ink import Ink, Line, content
+from gpureplay_tui.app.commands import GROUPS, TABS
+from gpureplay_tui.debugger.ink import Ink, Line, say
 
 _MORE_KEYS = (
     (f"1-{len(TABS)}", "Switch tabs. Tab moves between panes"),
-    ("ctrl+p", "Search all commands, or change the theme"),
+    ("ctrl+p", "Search all commands, or change the theme (also ≡)"),
+)
+_SIGNS = (
+    ("▶", Ink.ACCENT, "next"),
+    ("!", Ink.WARNING, "fault"),
+    ("X", Ink.BAD, "divergence"),
+    ("↻", Ink.PRIMARY, "reset"),
+    ("●", Ink.WARNING, "breakpoint"),
+    ("◆", Ink.WARNING, "bookmark"),
 )
 
 
-class HelpDialog(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
-
-    def compose(self) -> ComposeResult:
-        keys = [*((command.key, command.help) for command in COMMANDS), *_MORE_KEYS]
-        lines: list[Line] = [
-            [("Try it: f and Enter arm a fault, c runs into it, and c recovers.", Ink.STRONG)],
-            [],
-            *([(f"{key:>7}  ", Ink.ACCENT), (text, Ink.PLAIN)] for key, text in keys),
-            [],
-            [
-                ("▶ ● ", Ink.ACCENT),
-                ("next action   ", Ink.PLAIN),
-                ("! ", Ink.WARNING),
-                ("armed fault   ", Ink.PLAIN),
-                ("X ", Ink.BAD),
-                ("divergence   ┼ a new phase", Ink.PLAIN),
-            ],
-        ]
-        with VerticalScroll(classes="dialog") as dialog:
-            dialog.border_title = "Help"
-            dialog.border_subtitle = "esc closes"
-            yield Static(content(lines))
-
-    def on_click(self) -> None:
-        self.dismiss()
+def help_lines() -> list[Line]:
+    lines: list[Line] = [
+        say("Try it: close this with Esc, then press", Ink.STRONG),
+        [("  f, Enter", Ink.ACCENT), ("  to arm a fault", Ink.PLAIN)],
+        [("  c       ", Ink.ACCENT), ("  to run into it (and w says why it diverged)", Ink.PLAIN)],
+        [("  c       ", Ink.ACCENT), ("  to watch it recover", Ink.PLAIN)],
+        [],
+        [piece for sign, ink, text in _SIGNS for piece in ((sign, ink), (f" {text}  ", Ink.PLAIN))],
+    ]
+    for title, commands in GROUPS.items():
+        keys = [*((c.key, c.help) for c in commands), *_MORE_KEYS * (title == "General")]
+        lines += [[], say(title, Ink.STRONG)]
+        lines += [[(f"{key:>7}  ", Ink.ACCENT), (text, Ink.PLAIN)] for key, text in keys]
+    return lines

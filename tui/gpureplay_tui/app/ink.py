@@ -1,37 +1,33 @@
-"""Styled text by meaning. It is never parsed as markup, so text from a file stays text."""
+"""Turns lines into styled text. It is never parsed as markup, so text from a file stays text."""
 
 import os
 from collections.abc import Iterable
-from enum import StrEnum
-from typing import TypeAlias
 
-from textual.content import Content
+from textual.content import Content, Span
 
 from gpureplay.text import printable
+from gpureplay_tui.debugger.ink import Ink, Line
 
 
-class Ink(StrEnum):
-    PLAIN = ""
-    STRONG = "bold"
-    MUTED = "$foreground 55%"
-    PRIMARY = "$text-primary"
-    ACCENT = "$text-accent"
-    GOOD = "$text-success"
-    WARNING = "$text-warning"
-    BAD = "bold $text-error"
-
-    @property
-    def style(self) -> str:
-        """Without colour, Textual would turn red into a grey that looks unimportant."""
-        if "NO_COLOR" in os.environ and self is not Ink.MUTED:
-            return "bold" if "bold" in self.value else ""
-        return self.value
+def has_colour() -> bool:
+    return "NO_COLOR" not in os.environ
 
 
-Line: TypeAlias = list[tuple[str, Ink]]
+def style_of(ink: str) -> str:
+    """Without colour, Textual would turn red into a grey that looks unimportant."""
+    if has_colour() or ink is Ink.MUTED:
+        return str(ink)
+    return " ".join(word for word in ink.split() if word in ("bold", "underline", "reverse"))
 
 
 def content(lines: Iterable[Line]) -> Content:
-    return Content("\n").join(
-        Content.assemble(*((printable(text), ink.style) for text, ink in line)) for line in lines
-    )
+    texts, spans, at = [], [], 0
+    for line in lines:
+        for raw, ink in line:
+            texts.append(text := printable(raw))
+            if ink and text:
+                spans.append(Span(at, at + len(text), style_of(ink)))
+            at += len(text)
+        texts.append("\n")
+        at += 1
+    return Content("".join(texts[:-1]), spans)

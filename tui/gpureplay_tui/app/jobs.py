@@ -2,8 +2,9 @@
 
 from gpureplay import Recording
 from gpureplay.text import format_duration
-from gpureplay_tui.app.ink import Ink, Line
 from gpureplay_tui.app.rows import CursorRows
+from gpureplay_tui.debugger.ink import Ink, Line
+from gpureplay_tui.debugger.job_text import fit
 from gpureplay_tui.debugger.state import State
 
 
@@ -24,12 +25,10 @@ class JobList(CursorRows):
         digits = len(str(self.count - 1))
         width = self.scrollable_content_region.width - digits - 9
         duration = f"{format_duration(job.duration_ns):>9}" if width > 16 else ""
-        name = job.name or self._recording.phase_at(job.start).value
-        width = max(1, width - len(duration))
-        name = name.ljust(width) if len(name) <= width else f"{name[: width - 1]}…"
+        name = fit(job.name or self._recording.phase_at(job.start), max(1, width - len(duration)))
         current = index == state.job and not state.done
         return [
-            ("▶" if current else " ", Ink.ACCENT),
+            ("▶" if current else state.marked_actions.get(job.start, " "), Ink.ACCENT),
             (f"{index:>{digits}} {name}", Ink.STRONG if current else Ink.PLAIN),
             (f"{duration} ", Ink.MUTED),
             self._status(index),
@@ -45,4 +44,4 @@ class JobList(CursorRows):
         if state.position > job.start:
             done, total = state.workgroups or (0, 0)
             return f"{done / total:.0%}" if done else "busy", Ink.PRIMARY
-        return "armed" * any(spec.job == index for spec in state.armed), Ink.WARNING
+        return "armed" * (job.start in state.armed.values()), Ink.WARNING

@@ -1,120 +1,201 @@
-"""The memory tab: the regions by class, and the selected one as hex or as code."""
+"""The memory tab: the regions by class, and the selected one in one of several forms."""
 
-from collections.abc import Callable
+from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.containers import Container
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.message import Message
 
-from gpureplay.text import format_size
-from gpureplay_tui.app.disassembly import Disassembly
-from gpureplay_tui.app.ink import Ink, Line
-from gpureplay_tui.app.rows import CursorRows, Rows
-from gpureplay_tui.debugger.memory import MemoryView, Region, RegionClass
-from gpureplay_tui.debugger.shaders import Listing
+from gpureplay_tui.app.ink import content
+from gpureplay_tui.app.memory_views import DataView, FieldView, RegionList
+from gpureplay_tui.app.pane import Pane
+from gpureplay_tui.app.panels import Buttons, Choices
+from gpureplay_tui.app.rows import CursorRows
+from gpureplay_tui.debugger import memory_text
+from gpureplay_tui.debugger.atlas import Region, RegionClass
+from gpureplay_tui.debugger.ink import Line, say
+from gpureplay_tui.debugger.memory_text import ITEM_BYTES, Form
+from gpureplay_tui.debugger.session import Session
+from gpureplay_tui.debugger.state import State
+from gpureplay_tui.debugger.vendors import Unit
 
-_ROW_BYTES = 16
-_CLASS_INKS = {
-    RegionClass.ZEROS: Ink.MUTED,
-    RegionClass.SHADER: Ink.ACCENT,
-    RegionClass.DESCRIPTORS: Ink.PRIMARY,
-    RegionClass.DATA: Ink.GOOD,
-}
-
-
-class RegionList(CursorRows):
-    BORDER_TITLE = "Regions"
-    regions: tuple[Region, ...] = ()
-
-    def row(self, index: int) -> Line:
-        region = self.regions[index]
-        ink = _CLASS_INKS[region.kind]
-        return [
-            (f" {region.address:#014x} ", Ink.PLAIN),
-            (f"{region.kind:<11}", ink),
-            (f"{format_size(region.size):>9} {region.permission.letters} ", Ink.PLAIN),
-            ("".join("■" if filled else "·" for filled in region.filled), ink),
-        ]
+_CODE = "code"
+_FORMS = (*Form, _CODE)
 
 
-class HexView(Rows):
-    def __init__(self, memory: MemoryView) -> None:
-        super().__init__()
-        self._memory = memory
-        self._start = 0
+class MemoryPane(Pane):
+    """It follows the selected job to its descriptor, until the user goes elsewhere."""
 
-    def show(self, region: Region, focus: int | None) -> None:
-        """Scroll to `focus`, or to the top of a newly selected region."""
-        if focus is None and region.address != self._start:
-            focus = region.address
-        self._start = region.address
-        self.set_count(region.size // _ROW_BYTES)
-        if focus is not None:
-            row = (focus - region.address) // _ROW_BYTES
-            # Only after the next layout does a pane that was hidden know how far it can scroll.
-            self.call_after_refresh(self.scroll_to, y=row, animate=False)
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("backspace", "return", show=False)]
 
-    def row(self, index: int) -> Line:
-        address = self._start + index * _ROW_BYTES
-        data = self._memory.read(address, _ROW_BYTES)
-        line: Line = [(f" {address:012x} ", Ink.MUTED)]
-        for offset, byte in enumerate(data):
-            gap = " " if offset % 4 == 0 else ""
-            line.append((f"{gap}{byte:02x}", Ink.PLAIN if byte else Ink.MUTED))
-        text = "".join(chr(byte) if 32 <= byte < 127 else "·" for byte in data)
-        return [*line, (f"  {text}", Ink.PRIMARY if any(data) else Ink.MUTED)]
+    class Refused(Message):
+        def __init__(self, reason: str) -> None:
+            super().__init__()
+            self.reason = reason
 
+    def __init__(self, session: Session, state: State) -> None:
+        super().__init__(id="memory")
+        self._session, self._state, self._job = session, state, -1
+        self._regions = RegionList(state.regions)
+        self._forms = Choices(_FORMS)
+        self._data, self._fields = DataView(state.memory), FieldView()
+        self._form: str = Form.JOB
+        self._following, self._is_running = True, False
+        self._trail: list[tuple[int, str, int]] = []
+        self._address = state.regions[0].region.address if state.regions else None
 
-class MemoryPane(Container):
-    """It follows the selected job to its descriptor, unless the user has chosen another region."""
-
-    def __init__(self, memory: MemoryView, listing: Callable[[], Listing], *, id: str) -> None:
-        super().__init__(id=id)
-        self._memory = memory
-        self._listing = listing
-        self._regions = RegionList()
-        self._hex = HexView(memory)
-        self._code = Disassembly()
-        self._as_hex = False
-        self._following = True
-        self._descriptor: int | None = None
+    @property
+    def address(self) -> int | None:
+        """The byte under the cursor."""
+        if self._address is None:
+            return None
+        return self._data.address if self._data.display else self._fields.address or self._address
 
     def compose(self) -> ComposeResult:
-        yield from (self._regions, self._hex, self._code)
+        yield self._regions
+        with Vertical():
+            yield from (self._forms, self._data, self._fields)
+            yield Buttons(
+                ("v", "view"),
+                ("o", "who wrote"),
+                ("e", "edit"),
+                ("b", "watch"),
+                ("f", "fault"),
+                ("enter", "follow"),
+                ("backspace", "return"),
+            )
 
-    def show(self, regions: tuple[Region, ...], descriptor: int | None) -> None:
-        self._regions.regions = regions
-        self._regions.set_count(len(regions))
-        moved, self._descriptor = descriptor != self._descriptor, descriptor
-        if moved and self._following and descriptor is not None:
-            self._regions.place_cursor(sum(r.address <= descriptor for r in regions) - 1)
-        self._show_region(refocus=moved and self._following)
+    def show(self, state: State, job: int, *, running: bool) -> None:
+        self._state, self._is_running, jobs = state, running, self._session.recording.jobs
+        self._regions.show(state.regions or self._regions.regions)
+        earlier, self._job = self._job, job
+        if self._address is not None and job != earlier and jobs and self._following:
+            self._go(jobs[job].address)
+        elif self._address is not None and earlier < 0:
+            self._go(self._address)
+        else:
+            self._draw(moved=False)
 
-    def toggle_code(self) -> None:
-        self._as_hex = not self._as_hex
-        self._show_region(refocus=True)
+    def visit(self, address: int) -> None:
+        """On the user's behalf."""
+        if self.is_mounted and self._address is not None:
+            here = self._data.address if self._data.display else self._address
+            self._trail.append((here, self._form, self._fields.cursor))
+        self._following = False
+        self._form, self._address = self._natural_form(address), address
+        if self.is_mounted:
+            self._go(address)
+
+    def next_form(self) -> None:
+        self._choose(_FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)])
+
+    def action_return(self) -> None:
+        if self._trail:
+            address, self._form, row = self._trail.pop()
+            self._go(address)
+            self._fields.place_cursor(row)
+
+    def on_choices_chosen(self, message: Choices.Chosen) -> None:
+        self._choose(message.word)
+        (self._data if self._data.display else self._fields).focus()
 
     def on_cursor_rows_pointed(self, message: CursorRows.Pointed) -> None:
         message.stop()
-        start = self._descriptor and self._memory.region_start(self._descriptor)
-        self._following = start == self._regions.regions[message.index].address
-        self._show_region(refocus=True)
-
-    def _show_region(self, *, refocus: bool) -> None:
-        if not self._regions.regions:
-            self._code.display = False
-            return
-        region = self._regions.regions[self._regions.cursor]
-        listing = self._listing() if region.kind is RegionClass.SHADER else None
-        focus = listing.shader if listing else self._descriptor
-        if focus is not None and self._memory.region_start(focus) != region.address:
-            focus = None
-        as_code = listing is not None and focus is not None and not self._as_hex
-        self._code.display, self._hex.display = as_code, not as_code
-        view = self._code if as_code else self._hex
-        view.border_title = f"{region.kind}, {'live' if region.mapped else 'as recorded'}"
-        switch = "v shows hex" if as_code else "v shows code"
-        view.border_subtitle = switch if listing and focus else None
-        if listing and as_code:
-            self._code.show(listing.lines)
+        if message.rows is not self._regions:
+            if message.chosen:
+                self._follow_pointer()
+            self._title()
+        elif message.chosen:
+            (self._data if self._data.display else self._fields).focus()
+        elif (region := self._regions.selected) is None:
+            self._address = None
+            self._draw(moved=True)
         else:
-            self._hex.show(region, focus if refocus else None)
+            address = self._natural_address(region)
+            self._following = address == self._natural_address(None)
+            self._form = self._natural_form(address)
+            self._go(address)
+
+    def _follow_pointer(self) -> None:
+        target = self._data.pointer if self._data.display else self._fields.pointer
+        if target is not None and self._session.atlas.regions.containing(target):
+            self.visit(target)
+        else:
+            self.post_message(
+                self.Refused("There is no pointer to mapped memory under the cursor.")
+            )
+
+    def _choose(self, form: str) -> None:
+        keeps_place = self._data.display
+        self._address = (
+            self._data.address if keeps_place and self._address is not None else self._address
+        )
+        self._form = form
+        self._draw(moved=True)
+
+    def _shaders(self, job: int) -> list[Unit]:
+        session = self._session
+        jobs = session.recording.jobs
+        return (
+            session.vendor.units(self._state.memory.read, session.recording, job)[0] if jobs else []
+        )
+
+    def _natural_address(self, region: Region | None) -> int:
+        """The selected job's descriptor or shader, if the region holds one."""
+        jobs = self._session.recording.jobs
+        places = [jobs[self._job].address] if jobs else [self._regions.regions[0].region.address]
+        if region is None:
+            return places[0]
+        places += [unit.shader for unit in self._shaders(self._job)]
+        return next((at for at in places if 0 <= at - region.address < region.size), region.address)
+
+    def _natural_form(self, address: int) -> str:
+        if any(unit.shader == address for unit in self._shaders(self._job)):
+            return _CODE
+        if any(job.address == address for job in self._session.recording.jobs):
+            return Form.JOB
+        return self._form if self._form in ITEM_BYTES else Form.HEX
+
+    def _go(self, address: int) -> None:
+        self._address = address
+        self._regions.point_at(address)
+        self._draw(moved=True)
+
+    def _draw(self, *, moved: bool) -> None:
+        session, memory, address = self._session, self._state.memory, self._address
+        as_data = address is not None and self._form in ITEM_BYTES
+        had_focus = self._data.has_focus or self._fields.has_focus
+        self._data.display, self._fields.display = as_data, not as_data
+        if had_focus:
+            (self._data if as_data else self._fields).focus()
+        self._forms.mark("" if address is None else self._form)
+        if address is None:
+            self._fields.show(memory_text.make_up(session.atlas, 24), moved=moved)
+        elif as_data:
+            self._data.show(memory, Form(self._form), address if moved else None)
+        elif self._form == Form.JOB:
+            entries = session.vendor.entries(memory.read, session.recording, address)
+            lines = [memory_text.entry_row(session.atlas, entry) for entry in entries]
+            self._fields.show(lines, entries, moved=moved)
+        elif not self._is_running:  # The page table is the worker's while it runs.
+            self._fields.show(self._walk_or_code(address), moved=moved)
+        self._title()
+
+    def _walk_or_code(self, address: int) -> list[Line]:
+        session = self._session
+        if self._form == Form.WALK:
+            return session.vendor.walk(session.timeline.replayer.gpu, address)
+        unit = next((u for u in self._shaders(self._job) if u.shader == address), Unit(address, ()))
+        lines = session.vendor.disassemble(self._state.memory.read, unit)
+        return [say(" ") + session.shader_text.highlight(line.text) for line in lines]
+
+    def _title(self) -> None:
+        view, address = self._data if self._data.display else self._fields, self.address
+        title = "The recording's bytes"
+        if address is not None:
+            region = self._session.atlas.regions.containing(address)
+            live = "" if self._state.memory.is_live(address) else ", as recorded"
+            kind = region.purpose if region else RegionClass.DATA
+            title = f"{self._session.atlas.describe(address)} {kind}{live}"
+        view.border_title = content([say(title)])

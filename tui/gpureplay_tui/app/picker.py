@@ -9,7 +9,8 @@ from textual.widgets import Label, OptionList
 from textual.widgets.option_list import Option
 
 import gpureplay
-from gpureplay_tui.app.ink import Ink, content
+from gpureplay_tui.app.ink import content
+from gpureplay_tui.debugger.ink import Ink
 from gpureplay_tui.sources import samples
 
 

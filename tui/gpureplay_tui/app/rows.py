@@ -1,9 +1,12 @@
 """Lists that draw only their visible rows, so that their length costs nothing."""
 
+from collections.abc import Hashable
 from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
+from textual.content import Content
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -11,13 +14,18 @@ from textual.strip import Strip
 from textual.style import Style
 from textual.visual import Visual
 
-from gpureplay_tui.app.ink import Line, content
+from gpureplay_tui.app.ink import content
+from gpureplay_tui.debugger.ink import Line
 
 
 class Rows(ScrollView, can_focus=True):
     count = 0
 
-    def row(self, index: int) -> Line:
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(512)
+
+    def row(self, index: int) -> Line | Content:
         raise NotImplementedError
 
     def set_count(self, count: int, width: int = 0) -> None:
@@ -31,9 +39,13 @@ class Rows(ScrollView, can_focus=True):
         style = self.row_style(top + y)
         if top + y >= self.count:
             return Strip.blank(width, style.rich_style)
-        text = content([self.row(top + y)])
-        strip = Visual.to_strips(self, text, max(1, text.cell_length), 1, style)[0]
-        return strip.crop_extend(left, left + width, style.rich_style)
+        row = self.row(top + y)
+        key = (row if isinstance(row, Content) else tuple(row), style, left, width, self.app.theme)
+        if (strip := self._strips.get(key)) is None:
+            text = row if isinstance(row, Content) else content([row])
+            strip = Visual.to_strips(self, text, max(1, text.cell_length), 1, style)[0]
+            strip = self._strips[key] = strip.crop_extend(left, left + width, style.rich_style)
+        return strip
 
     def row_style(self, index: int) -> Style:
         return self.visual_style
@@ -71,7 +83,8 @@ class CursorRows(Rows):
         if not top - height < self.cursor < top + 2 * height:
             top = self.cursor - height // 3
         top = max(min(top, self.cursor - margin), self.cursor + margin + 1 - height)
-        self.scroll_to(y=top, animate=False, immediate=True)
+        if max(0, top) != self.scroll_offset.y:
+            self.scroll_to(y=top, animate=False, immediate=True)
         self.refresh()
 
     def row_style(self, index: int) -> Style:

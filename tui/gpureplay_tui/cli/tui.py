@@ -6,9 +6,7 @@ import click
 
 from gpureplay import InputError
 from gpureplay_tui.cli import common
-from gpureplay_tui.debugger.session import Session
-from gpureplay_tui.inputs import read_inputs
-from gpureplay_tui.sources import locate, open_recording
+from gpureplay_tui.cli.debug import history_option, open_session
 
 
 @click.command(context_settings=common.HELP_OPTIONS)
@@ -16,9 +14,16 @@ from gpureplay_tui.sources import locate, open_recording
 @common.input_option
 @common.fault_option
 @common.gpu_option
+@common.redundant_option
+@history_option
 @common.version_option
 def tui(
-    source: str | None, inputs: tuple[str, ...], faults: tuple[str, ...], gpu: str | None
+    source: str | None,
+    inputs: tuple[str, ...],
+    faults: tuple[str, ...],
+    gpu: str | None,
+    redundant: bool,
+    history: int,
 ) -> None:
     """Step through a recording on an emulated GPU. Press ? inside for the keys.
 
@@ -30,9 +35,7 @@ def tui(
         _require_terminal()
         if (source := SamplePicker().run()) is None:
             return
-    recording, _ = open_recording(source)
-    arrays = read_inputs(inputs, [recording])
-    session = Session(recording, locate(source).resolve().name, arrays, gpu=gpu, faults=faults)
+    session = open_session(source, inputs, faults, gpu, redundant, history)
     _require_terminal()
 
     from gpureplay_tui.app.app import DebuggerApp

@@ -1,1 +1,1 @@
-"""What the debugger can do, without any screen."""
+"""What the debugger can do, without any screen. `Debugger`, in `api`, is its public face."""

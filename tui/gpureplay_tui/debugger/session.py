@@ -1,24 +1,38 @@
-"""One recording under the debugger: moving through it, injecting faults, and telling the story."""
+"""One recording under the debugger. The screen, the console and Python all drive this."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
 
-from gpureplay import Recording
-from gpureplay.replayer.arrays import Inputs
+from gpureplay import Buffer, InputError, Recording
+from gpureplay.replayer.arrays import Inputs, bind
 from gpureplay.replayer.events import Event
 from gpureplay.replayer.replayer import Stage
-from gpureplay.text import count
 from gpureplay_emulator import EmulatedReplayer
 from gpureplay_emulator.faults.spec import FaultSpec
-from gpureplay_tui.debugger.state import Happening, LogEntry, State
+from gpureplay_tui.debugger.atlas import Atlas
+from gpureplay_tui.debugger.bookmarks import Bookmark, Bookmarks
+from gpureplay_tui.debugger.breakpoints import Breakpoint, Stop, at_divergence
+from gpureplay_tui.debugger.edits import Edit
+from gpureplay_tui.debugger.history import Moment
+from gpureplay_tui.debugger.inspector import Inspector
+from gpureplay_tui.debugger.memory import CensusTaker, Earlier, MemoryView
+from gpureplay_tui.debugger.search import ActionIndex
+from gpureplay_tui.debugger.shader_text import ShaderText
+from gpureplay_tui.debugger.shaders import ShaderView
+from gpureplay_tui.debugger.snapshots import DEFAULT_BUDGET
+from gpureplay_tui.debugger.state import State
+from gpureplay_tui.debugger.story import log_of
+from gpureplay_tui.debugger.tensors import Tensors
+from gpureplay_tui.debugger.timeline import Timeline
+from gpureplay_tui.debugger.vendors import vendor_for
 
-_SLICE_NS = 20_000
-"""Short enough that even the interpreter answers an interruption at once."""
-
-_STOPS = (Event.DIVERGED, Event.FINISHED, Event.GAVE_UP)
+_MOST_BYTES_COMPARED = 64 << 20
+_MOST_PLACES = 1000
 
 
 class Session:
-    """Each move is a generator that yields after every slice of work; drop it to interrupt."""
+    """Its faults are always armed from power-on, so it runs just as `gpureplay replay` would."""
 
     def __init__(
         self,
@@ -28,115 +42,153 @@ class Session:
         *,
         gpu: str | None = None,
         faults: Iterable[str] = (),
+        redundant: bool = False,
+        bookmarks: Bookmarks | None = None,
+        budget: int = DEFAULT_BUDGET,
     ) -> None:
-        self.recording = recording
-        self.name = name
-        self.inputs = inputs or {}
-        self._gpu = gpu
-        self._faults = list(faults)
-        self.restart()
+        self.recording, self.name = recording, name
+        self.vendor = vendor_for(recording)
+        self._options: dict[str, Any] = {"gpu": gpu, "redundant": redundant}
+        self._budget = budget
+        self.bookmarks = bookmarks or Bookmarks(None)
+        self.marks: dict[str, Bookmark] = {}
+        with suppress(InputError):  # A damaged file is reported when bookmarks are asked for.
+            self.marks = self.bookmarks.read()
+        self.breakpoints: dict[int, Breakpoint] = {1: at_divergence()}
+        self.ranges: dict[str, Buffer] = {}
+        self.on_progress: Callable[[Event], None] | None = None
+        self.atlas = Atlas(recording, self.vendor)
+        self.actions = ActionIndex(self.atlas, self.vendor)
+        self.shader_text = ShaderText(self.vendor, self.atlas)
+        self.start_over(inputs or {}, list(faults))
 
-    def restart(self) -> None:
-        """Start again from power-on, with every fault armed anew."""
-        replayer = EmulatedReplayer(self.recording, gpu=self._gpu, faults=self._faults)
-        replayer.start(self.inputs)
-        self.replayer = replayer
-        self._log: list[LogEntry] = []
-        self._strikes_logged = 0
-        if replayer.notice:
-            self._note(Happening.NOTE, replayer.notice)
+    def start_over(self, inputs: Inputs, faults: list[str]) -> None:
+        """From power-on, with no edits. If the inputs or faults are wrong, nothing changes."""
+        replayer = self._replayer(inputs, faults)
+        self.inputs, self.faults = inputs, [str(FaultSpec.parse(fault)) for fault in faults]
+        self._supplied = bind(self.recording, inputs)
+        self.timeline = Timeline(replayer, self._budget)
+        self.timeline.on_progress = self._report_progress
+        self.inspector = Inspector(self.timeline, self.atlas, self.vendor)
+        self._census = CensusTaker(self.atlas, self.timeline)
+        self._earlier: Earlier | None = None
+        self.places, self.place = [self.timeline.moment], 0
+        """Those visited, and the index of the current one."""
+        self.last_write: Moment | None = None
+        self._forget_findings()
 
-    def inject(self, fault: str) -> FaultSpec:
-        spec = self.replayer.inject(fault)
-        self._faults.append(fault)
-        self._log_strikes()
-        return spec
+    def new_replayer(self, clean: bool, **options: Any) -> EmulatedReplayer:
+        return self._replayer(self.inputs, [] if clean else self.faults, **options)
 
-    def disarm(self) -> None:
-        self._faults.clear()
-        self.replayer.disarm()
+    def edit(self, edit: Edit) -> None:
+        self.timeline.edit(edit)
+        now = self.timeline.moment
+        self.places = [*(place for place in self.places[: self.place] if place < now), now]
+        self.place, self.last_write = len(self.places) - 1, None
+        self._forget_findings()
 
-    def step_cycles(self, cycles: int) -> Iterator[Event]:
-        """A register access cannot be split, so this may end a little late."""
-        end = self.replayer.cycles + cycles
-        while not self.replayer.done and self.replayer.cycles < end:
-            yield (event := self._step(min(_SLICE_NS, end - self.replayer.cycles), fine=True))
-            if event in _STOPS:
-                return
+    def breakpoint_titled(self, title: str) -> int | None:
+        return next((n for n, point in self.breakpoints.items() if point.title == title), None)
 
-    def step_action(self) -> Iterator[Event]:
-        for event in self.resume():
-            yield event
-            if event is not Event.WAITING:
-                return
+    def remember_memory(self) -> None:
+        """Call before a move, so that what it changes can stand out."""
+        replayer = self.timeline.replayer
+        image = self.timeline.snapshots.current(replayer, _MOST_BYTES_COMPARED)
+        self._earlier = Earlier(replayer.memory.mappings, image) if image else None
 
-    def step_job(self) -> Iterator[Event]:
-        """Run until the next job is about to be prepared."""
-        job = self.recording.job_at(self.replayer.position)
-        for event in self.resume():
-            yield event
-            if event is not Event.WAITING and self.recording.job_at(self.replayer.position) != job:
-                return
+    def note_place(self) -> None:
+        """Call after a move."""
+        if self.timeline.moment != self.places[self.place]:
+            self.places = [*self.places[: self.place + 1][-_MOST_PLACES:], self.timeline.moment]
+            self.place = len(self.places) - 1
 
-    def run_to(self, action: int) -> Iterator[Event]:
-        """Stop just before an action, starting over if it lies behind."""
-        if action < self.replayer.position or self.replayer.done:
-            self.restart()
-        if action != self.replayer.position:
-            for event in self.resume():
-                yield event
-                if self.replayer.position == action and self.replayer.stage is Stage.ACTION:
-                    return
+    def run_forward(self, arrived: Callable[[], bool]) -> Stop | None:
+        """Until it has arrived, or ended, or met a breakpoint, which it then returns."""
+        timeline, start = self.timeline, self.timeline.moment
+        while not timeline.replayer.done:
+            timeline.advance()
+            stops = [stop for stop in self._stops(timeline.step - 1) if stop.moment > start]
+            if stops:
+                timeline.seek((stop := min(stops, key=lambda stop: stop.moment)).moment)
+                return stop
+            if arrived():
+                break
+        return None
 
-    def resume(self) -> Iterator[Event]:
-        """Run to the next divergence, or to the end."""
-        while not self.replayer.done:
-            yield (event := self._step(_SLICE_NS))
-            if event in _STOPS:
-                return
+    def run_backward(self) -> Stop | None:
+        timeline, start = self.timeline, self.timeline.moment
+        if start != timeline.history.boundary(start.step):
+            with timeline.excursion():
+                timeline.explore(lambda: timeline.history.last > start.step)
+        for step in range(min(start.step, timeline.history.last - 1), -1, -1):
+            if stops := [stop for stop in self._stops(step) if stop.moment < start]:
+                timeline.seek((stop := max(stops, key=lambda stop: stop.moment)).moment)
+                return stop
+            self._report_progress(Event.WAITING)
+        timeline.seek_step(0)
+        return None
 
-    def state(self) -> State:
-        replayer, gpu = self.replayer, self.replayer.gpu
-        dispatch = next((slot.dispatch for slot in gpu.slots if slot.dispatch), None)
+    def memory(self) -> MemoryView:
+        return MemoryView(self.atlas, self.timeline, self._earlier)
+
+    def tensors(self) -> Tensors:
+        return Tensors(self.memory(), self._supplied, self.timeline.replayer.position)
+
+    def state(self, *, with_regions: bool = True) -> State:
+        timeline = self.timeline
+        replayer, dispatch = timeline.replayer, timeline.monitor.dispatch
         registers = self.recording.chip.family.registers.by_name
+        tensors = self.tensors()
+        marked = {b.action: "●" for b in self.breakpoints.values() if b.action is not None}
         return State(
+            moment=timeline.moment,
             position=replayer.position,
             job=self.recording.job_at(replayer.position),
-            cycle=replayer.cycles,
             attempt=replayer.attempt,
             stage=replayer.stage,
             divergences=replayer.divergences,
-            armed=tuple(replayer.armed),
-            log=tuple(self._log),
+            armed={spec: self.trigger_action(spec) for spec in replayer.armed},
+            log=log_of(timeline),
+            notice=replayer.notice,
             workgroups=(dispatch.groups_done, dispatch.launch.groups) if dispatch else None,
-            registers={name: gpu.peek_register(r.offset) for name, r in registers.items()},
+            registers={name: replayer.gpu.peek_register(r.offset) for name, r in registers.items()},
+            hardware=self.vendor.hardware(replayer.gpu),
             outputs=replayer.result() if replayer.stage is Stage.FINISHED else {},
+            history=timeline.history,
+            memory=tensors.memory,
+            regions=self._census.take() if with_regions else (),
+            tensors=tensors,
+            ranges=tuple(self.ranges.values()),
+            shader=self.shader,
+            marked_actions={mark.action: "◆" for mark in self.marks.values()} | marked,
         )
 
-    def _step(self, budget_ns: int, *, fine: bool = False) -> Event:
-        replayer = self.replayer
-        replayer.gpu.engine.stop_inside_rounds = fine
-        event = replayer.step(budget_ns)
-        self._log_strikes()
-        match event:
-            case Event.DIVERGED:
-                self._note(Happening.DIVERGENCE, f"diverged at {replayer.divergences[-1].message}")
-            case Event.SOFT_RESET | Event.HARD_RESET:
-                self._note(Happening.RECOVERY, "reset the GPU")
-            case Event.REBUILDING:
-                text = f"dropped all memory; attempt {replayer.attempt} rebuilds it from action 0"
-                self._note(Happening.RECOVERY, text)
-            case Event.FINISHED:
-                recovered = f"recovered on attempt {replayer.attempt}"
-                self._note(Happening.FINISH, recovered if replayer.divergences else "finished")
-            case Event.GAVE_UP:
-                self._note(Happening.FAILURE, f"gave up after {count(replayer.attempt, 'attempt')}")
-        return event
+    def trigger_action(self, spec: FaultSpec) -> int | None:
+        if spec.job is not None:
+            return self.recording.jobs[spec.job].start
+        return spec.at if spec.trigger == "action" else None
 
-    def _log_strikes(self) -> None:
-        for strike in self.replayer.strikes[self._strikes_logged :]:
-            self._note(Happening.FAULT, f"{strike.spec} struck: {strike.effect}")
-        self._strikes_logged = len(self.replayer.strikes)
+    def _replayer(self, inputs: Inputs, faults: list[str], **options: Any) -> EmulatedReplayer:
+        replayer = EmulatedReplayer(self.recording, faults=faults, **self._options, **options)
+        replayer.start(inputs)
+        return replayer
 
-    def _note(self, kind: Happening, text: str) -> None:
-        self._log.append(LogEntry(self.replayer.cycles, kind, text))
+    def _stops(self, step: int) -> list[Stop]:
+        return [
+            stop._replace(
+                reason=f"Breakpoint {number}, {point.title}"
+                + f": {stop.reason}" * bool(stop.reason)
+            )
+            for number, point in self.breakpoints.items()
+            for stop in point.stops(self.inspector, step)
+        ]
+
+    def _report_progress(self, event: Event) -> None:
+        if self.on_progress:
+            self.on_progress(event)
+
+    def _forget_findings(self) -> None:
+        self.shader: ShaderView | None = None
+        self.inspector.forget()
+        for point in self.breakpoints.values():
+            point.found.clear()

@@ -5,17 +5,23 @@ from enum import Enum, auto
 
 from attrs import frozen
 
-from gpureplay import Divergence
+from gpureplay import Buffer, Divergence
 from gpureplay.replayer.arrays import Array
 from gpureplay.replayer.replayer import Stage
 from gpureplay_emulator.faults.spec import FaultSpec
+from gpureplay_tui.debugger.history import History, Moment
+from gpureplay_tui.debugger.ink import Line
+from gpureplay_tui.debugger.memory import Census, MemoryView
+from gpureplay_tui.debugger.shaders import ShaderView
+from gpureplay_tui.debugger.tensors import Tensors
 
 
 class Happening(Enum):
-    NOTE = auto()
     FAULT = auto()
+    EDIT = auto()
     DIVERGENCE = auto()
-    RECOVERY = auto()
+    RESET = auto()
+    RESTART = auto()
     FINISH = auto()
     FAILURE = auto()
 
@@ -23,36 +29,59 @@ class Happening(Enum):
 @frozen
 class LogEntry:
     cycle: int
+    attempt: int
+    action: int
     kind: Happening
     text: str
 
 
 @frozen
 class State:
+    moment: Moment
     position: int
     job: int | None
-    cycle: int
     attempt: int
     stage: Stage
     divergences: tuple[Divergence, ...]
-    armed: tuple[FaultSpec, ...]
+    armed: Mapping[FaultSpec, int | None]
+    """With the action at which each strikes, if that is known."""
     log: tuple[LogEntry, ...]
+    notice: str | None
     workgroups: tuple[int, int] | None
-    """How many of the running job's are done, and how many it has."""
+    """How many of the running shader's are done, and how many it has."""
     registers: Mapping[str, int]
+    hardware: list[tuple[str, Line]]
     outputs: Mapping[str, Array]
+    history: History
+    """It may have grown since; all of it up to `moment` holds."""
+    memory: MemoryView
+    regions: tuple[Census, ...]
+    tensors: Tensors
+    ranges: tuple[Buffer, ...]
+    """Those that the user has looked at as tensors."""
+    shader: ShaderView | None
+    marked_actions: Mapping[int, str]
+    """A sign for each action with a breakpoint or a bookmark."""
+
+    @property
+    def cycle(self) -> int:
+        return self.moment.cycle
 
     @property
     def at_divergence(self) -> bool:
-        return self.stage is Stage.RESET and bool(self.divergences)
+        return self.stage is Stage.RESET and self._unmended
 
     @property
     def recovering(self) -> bool:
         """From the reset, until the replay is past the action that diverged."""
         if self.stage is Stage.ACTION and self.divergences:
             return self.position <= self.divergences[-1].action
-        return self.stage is Stage.RESTORE
+        return self.stage is Stage.RESTORE and self._unmended
 
     @property
     def done(self) -> bool:
         return self.stage in (Stage.FINISHED, Stage.GAVE_UP)
+
+    @property
+    def _unmended(self) -> bool:
+        return bool(self.divergences) and self.divergences[-1].attempt == self.attempt

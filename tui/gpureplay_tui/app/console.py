@@ -1,0 +1,62 @@
+"""The console tab."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Input, Label
+
+from gpureplay.text import abridge
+from gpureplay_tui.app.command_input import CommandInput
+from gpureplay_tui.app.pane import Pane
+from gpureplay_tui.app.panels import Panel
+from gpureplay_tui.debugger.console import complete
+from gpureplay_tui.debugger.ink import Ink, Line, say
+from gpureplay_tui.debugger.session import Session
+
+_MOST_LINES = 5000
+
+
+class ConsolePane(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "app.leave_console", "leave"),
+        Binding("pageup", "page(-1)", "scroll"),
+        Binding("pagedown", "page(1)", show=False),
+    ]
+
+    def __init__(self, session: Session, run: Callable[[str], None]) -> None:
+        super().__init__(id="console")
+        self._run = run
+        self._lines: list[Line] = [say("help lists the commands, and Tab completes.", Ink.MUTED)]
+        self._output = Panel()
+        self._input = CommandInput(partial(complete, session))
+
+    def compose(self) -> ComposeResult:
+        yield self._output
+        with Horizontal():
+            yield Label("> ")
+            yield self._input
+
+    def enter(self) -> None:
+        self._input.focus()
+        self.add([])
+
+    def add(self, lines: list[Line]) -> None:
+        self._lines = (self._lines + lines)[-_MOST_LINES:]
+        if self.is_mounted and self.display:
+            self._output.show_lines(self._lines)
+            self._output.scroll_end(animate=False)
+
+    def action_page(self, pages: int) -> None:
+        self._output.scroll_relative(y=pages * self._output.size.height, animate=False)
+
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        message.stop()
+        self._input.remember()
+        self._run(message.value)
+
+    def on_command_input_ambiguous(self, message: CommandInput.Ambiguous) -> None:
+        self.add([say(abridge(message.words, 60), Ink.MUTED)])

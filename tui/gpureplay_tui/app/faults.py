@@ -1,0 +1,30 @@
+"""The faults tab: a lane for each attempt, and the story in words."""
+
+from textual.app import ComposeResult
+
+from gpureplay import Recording
+from gpureplay_tui.app.pane import Pane
+from gpureplay_tui.app.panels import Buttons, Panel
+from gpureplay_tui.debugger.state import State
+from gpureplay_tui.debugger.story import lanes, log_lines
+
+
+class FaultPane(Pane):
+    def __init__(self, recording: Recording, state: State) -> None:
+        super().__init__(id="faults")
+        self._recording, self._state = recording, state
+        self._story = Panel()
+
+    def compose(self) -> ComposeResult:
+        yield self._story
+        yield Buttons(("f", "inject a fault"), ("p", "play"), ("w", "why"), ("x", "disarm"))
+
+    def show(self, state: State, job: int, *, running: bool) -> None:
+        self._state = state
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        width = max(20, self.size.width - 8)
+        self._story.show_lines(
+            [*lanes(self._recording, self._state, width), [], *log_lines(self._state)]
+        )

@@ -1,0 +1,48 @@
+"""The GPU tab: its live state, and what each job cost."""
+
+from textual.app import ComposeResult
+
+from gpureplay import Recording
+from gpureplay_tui.app.pane import Pane
+from gpureplay_tui.app.panels import Panel
+from gpureplay_tui.app.rows import CursorRows
+from gpureplay_tui.debugger.ink import Ink, Line, bar, say
+from gpureplay_tui.debugger.job_text import JOB_HEADER, job_row
+from gpureplay_tui.debugger.state import State
+
+
+class JobCosts(CursorRows):
+    BORDER_TITLE = JOB_HEADER[2:]
+
+    def __init__(self, recording: Recording, state: State) -> None:
+        super().__init__()
+        self._recording, self.state = recording, state
+        self.set_count(len(recording.jobs))
+
+    def row(self, index: int) -> Line:
+        return job_row(self._recording, self.state, index)
+
+
+class GpuPane(Pane):
+    def __init__(self, recording: Recording, state: State) -> None:
+        super().__init__(id="gpu")
+        self._hardware, self._costs = Panel(), JobCosts(recording, state)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._hardware, self._costs)
+
+    def enter(self) -> None:
+        self._costs.focus()
+
+    def show(self, state: State, job: int, *, running: bool) -> None:
+        counter = say(f"{state.cycle:,}")
+        if state.workgroups:
+            done, total = state.workgroups
+            counter += [
+                (f"   {done:,} of {total:,} workgroups ", ""),
+                (bar(done / total, 8), Ink.ACCENT),
+            ]
+        rows = [("cycle", counter), *state.hardware]
+        self._hardware.show_lines([[(f"{label:<17}", Ink.MUTED), *line] for label, line in rows])
+        self._costs.state = state
+        self._costs.place_cursor(job)

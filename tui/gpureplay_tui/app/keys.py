@@ -1,0 +1,258 @@
+"""What each key does, given what is under the cursor."""
+
+from collections.abc import Callable
+from functools import partial
+
+from textual.app import App
+
+from gpureplay import InputError
+from gpureplay.families.registers import Access
+from gpureplay_tui.app.dialogs import ListDialog, Prompt, ReportDialog
+from gpureplay_tui.app.driver import Driver, Task
+from gpureplay_tui.app.fault_dialog import FaultDialog
+from gpureplay_tui.app.help import help_lines
+from gpureplay_tui.app.workspace import Workspace
+from gpureplay_tui.debugger import console
+from gpureplay_tui.debugger.console import Reply
+from gpureplay_tui.debugger.ink import Ink, Line, say
+from gpureplay_tui.debugger.session import Session
+from gpureplay_tui.debugger.state import State
+
+
+class KeyActions(App[None]):
+    session: Session
+    state: State
+    mover: Driver
+    workspace: Workspace
+
+    def submit(
+        self, text: str, then: Callable[[Reply], None] | None = None, **options: bool
+    ) -> None:
+        raise NotImplementedError
+
+    def tell(self, line: Line | None) -> None:
+        raise NotImplementedError
+
+    async def action_run(self, text: str) -> None:
+        task = self.mover.task
+        if not (task and (task.watched or task.played)):  # It would wait, and then surprise.
+            await self.workspace.end_detour()
+            self.submit(text)
+
+    def action_ask(self, start: str) -> None:
+        """Let the user finish a command."""
+
+        def run(text: str | None) -> None:
+            if text:
+                self.submit(text, asked=True)
+
+        command, complete = (
+            console.COMMANDS[start.split()[0]],
+            partial(console.complete, self.session),
+        )
+        self.push_screen(Prompt(":", start, f"{command.usage}   {command.summary}", complete), run)
+
+    def action_report(self, text: str) -> None:
+        self.submit(text, lambda reply: self._show_report(text.capitalize(), reply))
+
+    async def action_play(self) -> None:
+        await self.workspace.end_detour()
+        self.mover.interrupt()
+        if self.state.done:
+            self.submit("restart")
+        self.submit("finish", played=True)
+
+    def action_interrupt(self) -> None:
+        actions = self.workspace.actions
+        if self.mover.busy:
+            self.mover.interrupt()
+        elif actions.query_text:
+            self._filter("", actions.without_power)
+        else:
+            self.tell(None)
+
+    def action_interrupt_or_quit(self) -> None:
+        if self.mover.busy:
+            self.mover.interrupt()
+        else:
+            self.exit()
+
+    async def action_leave_console(self) -> None:
+        if self.mover.busy:
+            self.mover.interrupt()
+        else:
+            await self.workspace.leave_console()
+
+    async def action_show_tab(self, name: str) -> None:
+        await self.workspace.turn_to(name)
+
+    def action_help(self) -> None:
+        self.push_screen(ReportDialog("Help (arrows scroll)", help_lines()))
+
+    def action_go_to_cursor(self) -> None:
+        self.mover.interrupt()
+        workspace = self.workspace
+        on_action = workspace.actions.has_focus or not self.session.recording.jobs
+        self.submit(
+            f"goto action {workspace.actions.action}"
+            if on_action
+            else f"goto job {workspace.jobs.cursor}"
+        )
+
+    def action_bookmarks(self) -> None:
+        try:
+            marks = self.session.bookmarks.read()
+        except InputError as error:
+            self.tell(say(str(error), Ink.BAD))
+            return
+        rows: dict[str, Line] = {
+            name: [
+                (f"{name}  ", Ink.STRONG),
+                (f"action {mark.action}  ", Ink.MUTED),
+                (mark.note, ""),
+            ]
+            for name, mark in marks.items()
+        }
+        if rows:
+            self.push_screen(ListDialog("Bookmarks", rows), self._go_to_bookmark)
+        else:
+            self.tell(say("There are no bookmarks yet; m makes one."))
+
+    def action_fault(self) -> None:
+        def arm(spec: str | None) -> None:
+            if spec:
+                self.submit(f"fault {spec}")
+
+        self.mover.interrupt()
+        if jobs := len(self.session.recording.jobs):
+            kinds, attempt = self.session.timeline.replayer.fault_kinds, self.state.attempt
+            attempt = 1 if self.state.done else attempt
+            self.push_screen(
+                FaultDialog(kinds, self.workspace.jobs.cursor, jobs, attempt, self._aim()), arm
+            )
+        else:
+            self.tell(say("This recording has no job to strike."))
+
+    async def action_search(self) -> None:
+        def search(query: str | None) -> None:
+            if query is not None:
+                self._filter(query, self.workspace.actions.without_power)
+
+        await self.workspace.turn_to("trace")
+        hint = "Part of a name, or an offset, a value or an address. Nothing shows all."
+        self.push_screen(Prompt("/", "", hint, lambda _: []), search)
+
+    def action_hide_power(self) -> None:
+        self._filter(self.workspace.actions.query_text, not self.workspace.actions.without_power)
+
+    def action_toggle_break(self) -> None:
+        workspace, atlas, address = self.workspace, self.session.atlas, self._aim()
+        if address is not None and workspace.tab == "memory":
+            text, title = (
+                f"watch {address & -4:#x}",
+                f"write to {atlas.name(address & -4)} (4 bytes)",
+            )
+        elif address is not None:
+            text, title = f"break shader {address:#x}", f"shader {atlas.name(address)}"
+        else:
+            on_job = workspace.jobs.has_focus
+            title = (
+                f"job {workspace.jobs.cursor}" if on_job else f"action {workspace.actions.action}"
+            )
+            text = f"break {title}"
+        number = self.session.breakpoint_titled(title)
+        self.submit(text if number is None else f"delete {number}")
+
+    async def action_next_form(self) -> None:
+        if self.workspace.tab == "memory":
+            self.workspace.memory.next_form()
+        else:
+            await self.workspace.turn_to("memory")
+
+    def action_who(self) -> None:
+        def go(chosen: bool | None) -> None:
+            if chosen and self.session.last_write:
+                self.submit("goto write")
+
+        def show(reply: Reply) -> None:
+            offer = "go to that moment" if self.session.last_write else None
+            self.push_screen(ReportDialog("Who wrote it", reply.lines, offer), go)
+
+        if (
+            address := self.workspace.memory.address
+        ) is not None and self.workspace.tab == "memory":
+            self.submit(f"who {address:#x}", show)
+        else:
+            self.action_ask("who ")
+
+    def action_edit(self) -> None:
+        recording, address = self.session.recording, self._aim()
+        action = recording.actions[self.workspace.actions.action] if recording.actions else None
+        register = recording.chip.family.registers.by_offset.get(getattr(action, "register", -1))
+        if address is not None and self.workspace.tab == "memory":
+            self.action_ask(f"set {address & -4:#x} ")
+        elif register and register.access is not Access.READ_ONLY:
+            self.action_ask(f"set {register.name} ")
+        else:
+            self.action_ask("set ")
+
+    def action_save_tensor(self) -> None:
+        buffer = self.workspace.tensors.buffer
+        self.action_ask(f"save {_quoted(buffer.name)} " if buffer else "save ")
+
+    def action_add_range(self) -> None:
+        address = self.workspace.memory.address if self.workspace.tab == "memory" else None
+        self.action_ask("tensor " if address is None else f"tensor {address & -4:#x} ")
+
+    async def action_thread(self) -> None:
+        await self.workspace.turn_to("shader")
+        self._open_selected_job()
+        unit = self.workspace.shader.unit
+        self.action_ask(f"thread 0 {unit}" if unit else "thread ")
+
+    async def action_step_thread(self, text: str) -> None:
+        if self.workspace.tab != "shader":
+            await self.workspace.turn_to("shader")
+        self._open_selected_job()
+        view, unit = self.state.shader, self.workspace.shader.unit
+        elsewhere = view is not None and unit != (view.thread.unit if view.thread else 0)
+        self.submit(f"thread 0 {unit}" if elsewhere else text)
+
+    def action_profile(self) -> None:
+        self.submit(f"profile {self.workspace.jobs.cursor}")
+
+    def _open_selected_job(self) -> None:
+        view, job = self.state.shader, self.workspace.jobs.cursor
+        if view is None or view.job != job:
+            self.submit(f"shader {job}")
+
+    def _aim(self) -> int | None:
+        """The address under the cursor, if that is in memory or in code."""
+        panes = (self.workspace.memory, self.workspace.shader)
+        return next((pane.address for pane in panes if pane.has_focus_within), None)
+
+    def _filter(self, query: str, without_power: bool) -> None:
+        found = []
+
+        def search() -> Reply:
+            found.append(self.session.actions.matching(query, without_power=without_power))
+            return Reply(headline=None if len(found[0]) else say(f"No action has '{query}'."))
+
+        def apply(_: Reply) -> None:
+            if len(found[0]):
+                shown = found[0] if query or without_power else None
+                self.workspace.actions.filter(query, without_power, shown)
+                self.workspace.select(self.workspace.actions.action)
+
+        self.mover.submit(Task(search, apply))
+
+    def _go_to_bookmark(self, name: str | None) -> None:
+        if name:
+            self.submit(f"goto {_quoted(name)}")
+
+    def _show_report(self, title: str, reply: Reply) -> None:
+        self.push_screen(ReportDialog(title, reply.lines))
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"' if " " in name else name

@@ -1,0 +1,94 @@
+"""Small widgets that several panes use."""
+
+from collections.abc import Sequence
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+
+from gpureplay_tui.app.ink import content
+from gpureplay_tui.app.rows import Rows
+from gpureplay_tui.debugger.ink import Ink, Line
+
+
+class Panel(Rows):
+    """Some lines, wrapped to fit. Unlike a `Static`, it can change without a new layout."""
+
+    _lines: Sequence[Line] = ()
+    _wrapped: Sequence[Line | Content] = ()
+    _wrapped_to = 0
+
+    def show_lines(self, lines: Sequence[Line]) -> None:
+        width = self.scrollable_content_region.width
+        if (lines, width) != (self._lines, self._wrapped_to):
+            self._lines, self._wrapped_to = lines, width
+            self._wrapped = [part for line in lines for part in _wrap(line, width)]
+            self.set_count(len(self._wrapped))
+
+    def row(self, index: int) -> Line | Content:
+        return self._wrapped[index]
+
+    def on_resize(self) -> None:
+        self.show_lines(self._lines)
+
+
+def _wrap(line: Line, width: int) -> Sequence[Line | Content]:
+    texts = [text for text, _ in line]
+    if width < 10 or (sum(map(len, texts)) <= width and all(map(str.isprintable, texts))):
+        return [line]
+    return content([line]).wrap(width)
+
+
+class Choices(Widget):
+    """A line of words to click."""
+
+    class Chosen(Message):
+        def __init__(self, word: str) -> None:
+            super().__init__()
+            self.word = word
+
+    def __init__(self, words: Sequence[str], *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._words = words
+        self._current: str | None = None
+
+    def mark(self, word: str) -> None:
+        self._current = word
+        self.refresh()
+
+    def render(self) -> Content:
+        inks = (Ink.CURSOR if word == self._current else Ink.ACCENT for word in self._words)
+        return content([[(f" {word} ", ink) for word, ink in zip(self._words, inks, strict=True)]])
+
+    def on_click(self, event: events.Click) -> None:
+        end = 0
+        for word in self._words:
+            end += len(word) + 2
+            if event.x < end:
+                self.post_message(self.Chosen(word))
+                return
+
+
+def _button(key: str, title: str) -> Line:
+    label = {"left": "←", "right": "→", "escape": "esc", "backspace": "bksp"}.get(key, key)
+    return [(f" {label}", Ink.ACCENT), (f" {title} " * bool(title), Ink.MUTED)]
+
+
+class Buttons(Widget):
+    """A line of keys with what they do. A click presses one."""
+
+    def __init__(self, *keys: tuple[str, str]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def render(self) -> Content:
+        return content([[piece for key in self._keys for piece in _button(*key)]])
+
+    def on_click(self, event: events.Click) -> None:
+        end = 0
+        for key, title in self._keys:
+            end += sum(len(text) for text, _ in _button(key, title))
+            if event.x < end:
+                self.app.simulate_key(key)
+                return

@@ -1,0 +1,101 @@
+"""The tensors tab: the buffers, and a picture of the selected one."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.message import Message
+
+from gpureplay import Buffer, Recording
+from gpureplay_tui.app.ink import content, has_colour
+from gpureplay_tui.app.pane import Pane
+from gpureplay_tui.app.panels import Buttons, Panel
+from gpureplay_tui.app.rows import CursorRows
+from gpureplay_tui.debugger.ink import Ink, Line, say
+from gpureplay_tui.debugger.job_text import fit
+from gpureplay_tui.debugger.state import State
+from gpureplay_tui.debugger.tensors import Tensors, by_interest, picture, statistics
+
+
+class BufferList(CursorRows):
+    BORDER_TITLE = "Buffers"
+    buffers: tuple[Buffer, ...] = ()
+    own = 0
+    """How many of them are the recording's; the rest are the user's ranges."""
+
+    def row(self, index: int) -> Line:
+        buffer, width = self.buffers[index], self.scrollable_content_region.width
+        role = buffer.role if index < self.own else "range"
+        return [(f" {fit(buffer.name, max(1, width - 8))}", Ink.PLAIN), (f" {role}", Ink.MUTED)]
+
+
+class TensorPane(Pane):
+    class Drawn(Message):
+        def __init__(self, request: int, title: str, lines: list[Line]) -> None:
+            super().__init__()
+            self.request, self.title, self.lines = request, title, lines
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(id="tensors")
+        self._own = tuple(by_interest(recording.buffers))
+        self._list, self._picture = BufferList(), Panel()
+        self._list.own = len(self._own)
+        self._tensors: Tensors | None = None
+        self._request = 0
+        self._drawing = False
+
+    @property
+    def buffer(self) -> Buffer | None:
+        buffers = self._list.buffers or self._own
+        return buffers[self._list.cursor] if buffers else None
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield from (self._list, self._picture)
+        yield Buttons(("u", "load an input"), ("a", "save as .npy"), ("R", "add a range"))
+
+    def show(self, state: State, job: int, *, running: bool) -> None:
+        self._list_buffers(state)
+        if self._tensors is not state.tensors:
+            self._tensors = state.tensors
+            self._redraw()
+
+    def select(self, state: State, name: str) -> None:
+        self._list_buffers(state)
+        self._list.cursor = [buffer.name for buffer in self._list.buffers].index(name)
+        if self.is_mounted:
+            self._list.place_cursor(self._list.cursor)
+            self._redraw()
+
+    def _list_buffers(self, state: State) -> None:
+        self._list.buffers = self._own + state.ranges
+        self._list.set_count(len(self._list.buffers))
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._redraw)
+
+    def on_cursor_rows_pointed(self, message: CursorRows.Pointed) -> None:
+        message.stop()
+        self._redraw()
+
+    def on_tensor_pane_drawn(self, message: Drawn) -> None:
+        self._drawing = False
+        self._picture.border_title = content([say(message.title)])
+        self._picture.show_lines(message.lines)
+        if message.request != self._request:
+            self._redraw()
+
+    def _redraw(self) -> None:
+        """Off the UI thread, since a tensor can be hundreds of megabytes; and one at a time."""
+        self._request += 1
+        tensors, buffer, request = self._tensors, self.buffer, self._request
+        width, height = self._picture.scrollable_content_region.size
+        if self._drawing or tensors is None or buffer is None:
+            return
+
+        def draw() -> None:
+            array, source = tensors.read(buffer)
+            lines = statistics(array)
+            lines += picture(array, width, height - len(lines), colour=has_colour())
+            self.post_message(self.Drawn(request, f"{buffer.type_text}, {source}", lines))
+
+        self._drawing = True
+        self.run_worker(draw, thread=True)

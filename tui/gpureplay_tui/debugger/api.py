@@ -1,0 +1,57 @@
+"""The debugger for Python programs."""
+
+from collections.abc import Iterable
+
+from gpureplay import InputError, Recording
+from gpureplay.replayer.arrays import Array, Inputs
+from gpureplay_tui.debugger import console
+from gpureplay_tui.debugger.ink import plain
+from gpureplay_tui.debugger.session import Session
+from gpureplay_tui.debugger.snapshots import DEFAULT_BUDGET
+
+
+class Debugger:
+    """Takes the console's commands. Their text is for people; programs have the other methods."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        inputs: Inputs | None = None,
+        *,
+        faults: Iterable[str] = (),
+        history_bytes: int = DEFAULT_BUDGET,
+    ) -> None:
+        self._session = Session(recording, "this", inputs, faults=faults, budget=history_bytes)
+
+    def run(self, commands: str) -> str:
+        """Run commands, parted by semicolons, and return what they print."""
+        replies = [console.execute(self._session, text) for text in console.split(commands)]
+        return "\n".join(plain(line) for reply in replies for line in reply.lines)
+
+    @property
+    def action(self) -> int:
+        """The index of the next action."""
+        return self._session.timeline.replayer.position
+
+    @property
+    def job(self) -> int | None:
+        return self._session.recording.job_at(self.action)
+
+    @property
+    def cycle(self) -> int:
+        return self._session.timeline.replayer.cycles
+
+    @property
+    def attempt(self) -> int:
+        return self._session.timeline.replayer.attempt
+
+    def read(self, address: int | str, size: int) -> bytes:
+        """GPU memory as it is now, by number or by a name such as "image+0x10"."""
+        start = self._session.atlas.parse(address if isinstance(address, str) else hex(address))[0]
+        if size < 0 or not self._session.atlas.regions.containing(start, size):
+            raise InputError(f"{size:,} bytes at {start:#x} are not a part of one region")
+        return self._session.memory().read(start, size)
+
+    def tensor(self, name: str) -> Array:
+        """A buffer as it is now."""
+        return self._session.tensors().read(self._session.recording.buffer(name))[0]

@@ -1,0 +1,77 @@
+"""Named moments with notes, kept in a JSON file beside the recording."""
+
+import json
+import os
+from pathlib import Path
+
+from attrs import asdict, field, frozen
+from attrs.validators import and_, deep_iterable, ge, instance_of
+
+from gpureplay import InputError
+from gpureplay.files import read_text, write_atomically
+
+FORMAT, VERSION = "gpureplay-bookmarks", 1
+
+_COUNT = and_(instance_of(int), ge(0))
+
+
+@frozen
+class Bookmark:
+    name: str = field(validator=instance_of(str))
+    note: str = field(validator=instance_of(str))
+    attempt: int = field(validator=_COUNT)
+    action: int = field(validator=_COUNT)
+    steps: int = field(default=0, validator=_COUNT)
+    """After the replay first stands at that action: the stages of a recovery stay there."""
+    cycles: int = field(default=0, validator=_COUNT)
+    """Into a wait."""
+    faults: list[str] = field(
+        factory=list, validator=deep_iterable(instance_of(str), instance_of(list))
+    )
+
+
+class Bookmarks:
+    """Reads its file anew for each change, so that two debuggers lose none of each other's."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._unsaved: dict[str, Bookmark] = {}
+
+    @classmethod
+    def beside(cls, recording: Path, *, bundled: bool = False) -> "Bookmarks":
+        """Those of a sample, or of a file in a read-only folder, go to the user's data folder."""
+        path = recording.with_name(f"{recording.name}.bookmarks.json")
+        if bundled or not (os.access(path.parent, os.W_OK) or path.exists()):
+            from platformdirs import user_data_path
+
+            path = user_data_path("gpureplay", appauthor=False) / path.name
+        return cls(path)
+
+    def read(self) -> dict[str, Bookmark]:
+        if self.path is None or not os.path.exists(self.path):  # noqa: PTH110
+            return dict(self._unsaved)
+        try:
+            document = json.loads(read_text(self.path))
+            if document["format"] != FORMAT:
+                raise ValueError
+            if document["version"] > VERSION:
+                raise InputError(f"{self.path} is from a newer gpureplay; upgrade to use it")
+            return {mark.name: mark for mark in (Bookmark(**b) for b in document["bookmarks"])}
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"{self.path} is not a file of bookmarks; mend or move it") from error
+
+    def write(self, marks: dict[str, Bookmark]) -> None:
+        if self.path is None:
+            self._unsaved = marks
+            return
+        document = {
+            "format": FORMAT,
+            "version": VERSION,
+            "bookmarks": list(map(asdict, marks.values())),
+        }
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}") from error
+        with write_atomically(self.path) as file:
+            file.write(json.dumps(document, indent=2).encode() + b"\n")

@@ -1,0 +1,79 @@
+"""Finds actions by name, offset or value."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from gpureplay import InputError
+from gpureplay.recording import actions as act
+from gpureplay.recording.describe import describe
+from gpureplay_tui.debugger.atlas import Atlas, parse_number
+from gpureplay_tui.debugger.ink import Ink, Line
+from gpureplay_tui.debugger.vendors import Vendor
+
+_VERB_INKS = {
+    "write": Ink.ACCENT,
+    "check": Ink.PRIMARY,
+    "poll": Ink.PRIMARY,
+    "save": Ink.PRIMARY,
+    "wait": Ink.WARNING,
+}
+
+
+class ActionIndex:
+    def __init__(self, atlas: Atlas, vendor: Vendor) -> None:
+        self._atlas, self._vendor = atlas, vendor
+        self._recording = atlas.recording
+        self._registers = atlas.recording.chip.family.registers
+
+    def row(self, index: int, *, current: bool = False) -> Line:
+        recording = self._recording
+        verb, subject, detail = describe(recording, recording.actions[index])
+        job = recording.job_at(index)
+        starts = job is not None and recording.jobs[job].start == index
+        return [
+            (f"{index:>{len(str(len(recording.actions)))}} ", Ink.MUTED),
+            (f"{verb:<7}", _VERB_INKS.get(verb, Ink.GOOD)),
+            (f"{subject:<20} ", Ink.STRONG if current else Ink.PLAIN),
+            (detail, Ink.PLAIN),
+            (
+                f"  starts job {job}" if starts else f"  {self._note(recording.actions[index])}",
+                Ink.MUTED,
+            ),
+        ]
+
+    def matching(self, query: str, *, without_power: bool = False) -> np.ndarray:
+        """The actions that have every word: in their text, or as a number, offset or address."""
+        tests = [self._test(word) for word in query.lower().split()]
+        if without_power:
+            tests.append(lambda action: not self._is_noise(action))
+        distinct, which = self._distinct
+        chosen = np.array([all(test(action) for test in tests) for action in distinct], bool)
+        return np.flatnonzero(chosen[which])
+
+    @cached_property
+    def _distinct(self) -> tuple[list[act.Action], np.ndarray]:
+        """A recording repeats few actions many times, and one read from a file shares them."""
+        actions = self._recording.actions
+        ids = np.fromiter(map(id, actions), np.uint64, len(actions))
+        _, firsts, which = np.unique(ids, return_index=True, return_inverse=True)
+        return [actions[index] for index in firsts.tolist()], which
+
+    def _test(self, word: str) -> Callable[[act.Action], bool]:
+        with suppress(InputError):
+            number, names = parse_number(word), ("register", "value", "address")
+            return lambda action: any(getattr(action, name, None) == number for name in names)
+        return lambda a: word in " ".join((*describe(self._recording, a), self._note(a))).lower()
+
+    def _is_noise(self, action: act.Action) -> bool:
+        register = getattr(action, "register", None)
+        return register is not None and self._vendor.is_noise(self._registers.name(register))
+
+    def _note(self, action: act.Action) -> str:
+        if isinstance(action, act.Write | act.Check | act.Poll):
+            return self._registers.by_offset[action.register].explain(action.value)
+        if isinstance(action, act.Map | act.Unmap | act.Upload):
+            return self._atlas.name(action.address) or ""
+        return ""
