@@ -1,10 +1,12 @@
 """What the benchmarks share: the real recordings with seeded weights, timers and tables."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import gpureplay
@@ -14,6 +16,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.networks import random_image, random_weights
 
 GPUREPLAY = [sys.executable, "-c", "import gpureplay_tui.launch as go; go.command_line()"]
+
+
+def compile_sources():
+    """As installing a wheel does, so that no process spends its start on it."""
+    for package in ("gpureplay", "gpureplay_emulator", "gpureplay_tui"):
+        compileall.compile_dir(Path(find_spec(package).origin).parent, quiet=1)
 
 
 def real_folder(name):

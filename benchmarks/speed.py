@@ -1,6 +1,5 @@
 """The emulator's speed and memory: on the real networks, at start-up, and as work grows."""
 
-import compileall
 import os
 import statistics
 import sys
@@ -10,12 +9,18 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from common import GPUREPLAY, median_seconds, print_table, real_network, run_process, seconds
+from common import (
+    GPUREPLAY,
+    compile_sources,
+    median_seconds,
+    print_table,
+    real_network,
+    run_process,
+    seconds,
+)
 from mobilenet_onnx import open_session
 
 import gpureplay
-import gpureplay_emulator
-import gpureplay_tui
 from gpureplay.text import format_size
 from gpureplay_emulator import EmulatedReplayer, create_device
 from gpureplay_emulator.harness.record import record_function
@@ -134,8 +139,7 @@ def scaling():
 
 
 def main():
-    for package in (gpureplay, gpureplay_emulator, gpureplay_tui):  # As installing a wheel does.
-        compileall.compile_dir(package.__path__[0], quiet=1)
+    compile_sources()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GPUREPLAY_CACHE"] = folder
         start_up()

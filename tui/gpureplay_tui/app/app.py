@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar
 
+from textual import events
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import Footer
 
-from gpureplay_tui.app.commands import COMMANDS, TAB_COMMANDS
+from gpureplay_tui.app.commands import COMMANDS, FOOTER, TAB_COMMANDS
 from gpureplay_tui.app.dialogs import ReportDialog
 from gpureplay_tui.app.diff_screen import DiffScreen
 from gpureplay_tui.app.driver import Advanced, Driver, Stopped, Task
 from gpureplay_tui.app.header import Banner, StatusLine, Timeline
 from gpureplay_tui.app.keys import KeyActions
-from gpureplay_tui.app.memory import MemoryPane
+from gpureplay_tui.app.panels import Buttons
 from gpureplay_tui.app.workspace import Workspace
 from gpureplay_tui.debugger import console
 from gpureplay_tui.debugger.console import Reply
@@ -55,10 +55,17 @@ class DebuggerApp(KeyActions):
 
     def compose(self) -> ComposeResult:
         yield from (self._status, self._timeline, self._banner, self.workspace)
-        yield Footer(show_command_palette=False)
+        yield Buttons(*((c.key, c.title) for c in FOOTER), id="footer")
 
     def on_mount(self) -> None:
         self._banner.show(self.state, None)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(
+            event, events.Key | events.MouseDown | events.MouseScrollDown | events.MouseScrollUp
+        ):
+            self.mover.give_way()
+        await super().on_event(event)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if screen is self.screen_stack[0]:
@@ -118,9 +125,6 @@ class DebuggerApp(KeyActions):
     def on_timeline_clicked(self, message: Timeline.Clicked) -> None:
         self.mover.interrupt()
         self.submit(f"goto action {message.action}")
-
-    def on_memory_pane_refused(self, message: MemoryPane.Refused) -> None:
-        self.tell(say(message.reason))
 
     def _run_typed(self, script: str) -> None:
         for text in console.split(script):

@@ -14,33 +14,29 @@ class Command(NamedTuple):
     action: str
     title: str
     help: str
-    in_footer: bool = False
 
     @property
     def binding(self) -> Binding:
-        return Binding(
-            _KEY_NAMES.get(self.key, self.key), self.action, self.title, show=self.in_footer
-        )
+        return Binding(_KEY_NAMES.get(self.key, self.key), self.action, self.title)
 
 
-def _run(key: str, text: str, title: str, help: str, in_footer: bool = False) -> Command:
-    return Command(key, f"run({text!r})", title, help, in_footer)
+def _run(key: str, text: str, title: str, help: str) -> Command:
+    return Command(key, f"run({text!r})", title, help)
 
 
 def _ask(key: str, text: str, title: str, help: str) -> Command:
     return Command(key, f"ask({text!r})", title, help)
 
 
-# A narrow footer drops its last entries, so help and quit come first.
 GROUPS = {
     "General": (
-        Command("?", "help", "help", "Show the keys and the symbols", True),
-        Command("q", "quit", "quit", "Leave the debugger", True),
+        Command("?", "help", "help", "Show the keys and the symbols"),
+        Command("q", "quit", "quit", "Leave the debugger"),
     ),
     "Time": (
-        _run("s", "step", "step", "Take one action, or one step of a recovery", True),
-        _run("n", "next", "next job", "Run until the next job is about to start", True),
-        _run("c", "continue", "continue", "Run to a breakpoint, a divergence or the end", True),
+        _run("s", "step", "step", "Take one action, or one step of a recovery"),
+        _run("n", "next", "next job", "Run until the next job is about to start"),
+        _run("c", "continue", "continue", "Run to a breakpoint, a divergence or the end"),
         _run("S", "back", "step back", "Go back one action"),
         _run("N", "back job", "previous job", "Go back to the start of a job"),
         _run("C", "reverse", "reverse", "Run backwards to a breakpoint or a divergence"),
@@ -57,14 +53,14 @@ GROUPS = {
         Command("M", "bookmarks", "bookmarks", "Go to a bookmark"),
     ),
     "Faults": (
-        Command("f", "fault", "fault", "Inject a fault at the job or the byte selected", True),
+        Command("f", "fault", "fault", "Inject a fault at the job or the byte selected"),
         Command("p", "play", "play", "Play to the end, at a pace to watch"),
         Command("w", "report('why')", "why", "Explain a divergence, or silent damage"),
         _run("x", "disarm", "disarm", "Remove every fault and every edit"),
     ),
     "Finding": (
-        Command("/", "search", "search", "Filter actions by name, offset or value", True),
-        Command(":", "show_tab('console')", "command", "Type commands; help lists them", True),
+        Command("/", "search", "search", "Filter actions by name, offset or value"),
+        Command(":", "show_tab('console')", "command", "Type commands; help lists them"),
         Command("h", "hide_power", "hide power", "Hide or show power management"),
         Command("b", "toggle_break", "breakpoint", "Break on the selected action, byte or code"),
         _ask("d", "diff ", "diff", "Compare with another recording, side by side"),
@@ -87,6 +83,7 @@ GROUPS = {
     ),
 }
 COMMANDS = tuple(command for group in GROUPS.values() for command in group)
+FOOTER = tuple(command for command in COMMANDS if command.key in "?qsncf/:")
 TAB_COMMANDS = tuple(
     Command(str(number), f"show_tab('{tab.lower()}')", f"{tab} tab", f"Show the {tab} tab")
     for number, tab in enumerate(TABS, 1)

@@ -18,6 +18,7 @@ from gpureplay_tui.debugger.ink import Ink, Line, say
 from gpureplay_tui.debugger.session import Session
 
 _MOST_LINES = 5000
+_HINT = "help lists the commands. Tab completes, ↑ recalls, PgUp scrolls, Esc leaves."
 
 
 class ConsolePane(Pane):
@@ -30,7 +31,7 @@ class ConsolePane(Pane):
     def __init__(self, session: Session, run: Callable[[str], None]) -> None:
         super().__init__(id="console")
         self._run = run
-        self._lines: list[Line] = [say("help lists the commands, and Tab completes.", Ink.MUTED)]
+        self._lines: list[Line] = [say(_HINT, Ink.MUTED)]
         self._output = Panel()
         self._input = CommandInput(partial(complete, session))
 

@@ -20,6 +20,7 @@ from gpureplay_tui.debugger.session import Session
 from gpureplay_tui.debugger.state import State
 
 _FRAME_SECONDS = 0.1
+_GIVE_WAY_SECONDS = 0.04
 _RE_EXECUTION_FRAMES = 20
 _PLAY_FRAMES = 60
 _MOST_QUEUED = 4
@@ -74,7 +75,7 @@ class Driver:
         self._app, self._session, self._pace = app, session, pace
         self._queue: deque[Task] = deque()
         self._interrupted = threading.Event()
-        self._next_frame = 0.0
+        self._next_frame = self._held_until = 0.0
         self.task: Task | None = None
         session.on_progress = self._on_progress
 
@@ -91,6 +92,11 @@ class Driver:
         if not self.busy:
             self.start_next()
 
+    def give_way(self) -> None:
+        """Let the screen have the interpreter to itself for a moment, to answer a key."""
+        if self.busy:
+            self._held_until = time.monotonic() + _GIVE_WAY_SECONDS
+
     def interrupt(self) -> None:
         self._queue.clear()
         self._interrupted.set()
@@ -99,6 +105,7 @@ class Driver:
         self.task = task = self._queue.popleft() if self._queue else None
         if task:
             self._interrupted.clear()
+            self._held_until = 0.0
             self._app.run_worker(lambda: self._work(task), thread=True)
 
     def _work(self, task: Task) -> None:
@@ -120,6 +127,8 @@ class Driver:
         self._next_frame = 0
 
     def _on_progress(self, event: Event) -> None:
+        if (pause := self._held_until - time.monotonic()) > 0:
+            self._interrupted.wait(pause)
         if self._interrupted.is_set() or get_current_worker().is_cancelled:
             raise _InterruptedError
         away = self._session.timeline.away

@@ -228,8 +228,11 @@ class KeyActions(App[None]):
 
     def _aim(self) -> int | None:
         """The address under the cursor, if that is in memory or in code."""
-        panes = (self.workspace.memory, self.workspace.shader)
-        return next((pane.address for pane in panes if pane.has_focus_within), None)
+        workspace = self.workspace
+        if workspace.tab not in ("memory", "shader"):
+            return None
+        pane = workspace.memory if workspace.tab == "memory" else workspace.shader
+        return pane.address if pane.has_focus_within else None
 
     def _filter(self, query: str, without_power: bool) -> None:
         found = []

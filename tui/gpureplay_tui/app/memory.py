@@ -5,7 +5,6 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.message import Message
 
 from gpureplay_tui.app.ink import content
 from gpureplay_tui.app.memory_views import DataView, FieldView, RegionList
@@ -28,11 +27,6 @@ class MemoryPane(Pane):
     """It follows the selected job to its descriptor, until the user goes elsewhere."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("backspace", "return", show=False)]
-
-    class Refused(Message):
-        def __init__(self, reason: str) -> None:
-            super().__init__()
-            self.reason = reason
 
     def __init__(self, session: Session, state: State) -> None:
         super().__init__(id="memory")
@@ -97,6 +91,7 @@ class MemoryPane(Pane):
             self._fields.place_cursor(row)
 
     def on_choices_chosen(self, message: Choices.Chosen) -> None:
+        message.stop()
         self._choose(message.word)
         (self._data if self._data.display else self._fields).focus()
 
@@ -122,9 +117,7 @@ class MemoryPane(Pane):
         if target is not None and self._session.atlas.regions.containing(target):
             self.visit(target)
         else:
-            self.post_message(
-                self.Refused("There is no pointer to mapped memory under the cursor.")
-            )
+            self.notify("There is no pointer to mapped memory under the cursor.", timeout=3)
 
     def _choose(self, form: str) -> None:
         keeps_place = self._data.display

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from textual import events
+from textual.binding import Binding
 from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
@@ -78,8 +79,8 @@ def _button(key: str, title: str) -> Line:
 class Buttons(Widget):
     """A line of keys with what they do. A click presses one."""
 
-    def __init__(self, *keys: tuple[str, str]) -> None:
-        super().__init__()
+    def __init__(self, *keys: tuple[str, str], id: str | None = None) -> None:
+        super().__init__(id=id)
         self._keys = keys
 
     def render(self) -> Content:
@@ -90,5 +91,11 @@ class Buttons(Widget):
         for key, title in self._keys:
             end += sum(len(text) for text, _ in _button(key, title))
             if event.x < end:
-                self.app.simulate_key(key)
+                self._press(key)
                 return
+
+    def _press(self, key: str) -> None:
+        focused = self.screen.focused
+        if len(key) == 1 and focused and focused.check_consume_key(key, key):
+            self.screen.set_focus(None)  # A line of text would take the key for a letter.
+        self.app.simulate_key(next(iter(Binding.make_bindings([(key, "")]))).key)

@@ -2,18 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from pygments.lexer import Lexer
 
 from gpureplay import Recording
 from gpureplay.families.mali.registers import FAULT_CODE
 from gpureplay.text import count, format_shape, format_size
-from gpureplay_emulator.mali.bifrost import lifter
-from gpureplay_emulator.mali.bifrost.decoder import decode_at
-from gpureplay_emulator.mali.bifrost.disassembler import format_clause, reachable_clauses
-from gpureplay_emulator.mali.bifrost.lexer import BifrostLexer
-from gpureplay_emulator.mali.bifrost.syntax import EncodingError
 from gpureplay_emulator.mali.descriptors import (
     ComputePayload,
     DescriptorError,
@@ -22,17 +16,19 @@ from gpureplay_emulator.mali.descriptors import (
     LocalStorage,
     ShaderState,
 )
-from gpureplay_emulator.shader.ir import ENTRY, Block
+from gpureplay_emulator.shader.ir import Block
 from gpureplay_emulator.shader.stepper import Effect
 from gpureplay_tui.debugger.vendors import CodeLine, Entry, Read, Unit, mali_hardware
 
-_LONGEST_SHADER = 1 << 18
+_FIRST_PRELOAD = 55
 _LONGEST_CHAIN = 4096
 _RESULT_SIZE = 16
 _POWER = re.compile(r"_(READY|PWRTRANS|PWRON|PWROFF)_")
 
 
 class MaliVendor:
+    """The decoder is imported only once code is looked at, so that the screen opens sooner."""
+
     has_descriptors = True
     block_name = "clause"
     hardware = staticmethod(mali_hardware.hardware)
@@ -40,7 +36,9 @@ class MaliVendor:
     memories = staticmethod(mali_hardware.memories)
 
     def lexer(self) -> Lexer:
-        return BifrostLexer(stripnl=False, ensurenl=False)
+        from gpureplay_tui.debugger.vendors import mali_code
+
+        return mali_code.lexer()
 
     def is_noise(self, register: str) -> bool:
         return _POWER.search(register) is not None
@@ -78,15 +76,14 @@ class MaliVendor:
         return ranges
 
     def disassemble(self, read: Read, unit: Unit) -> list[CodeLine]:
-        return _disassemble(_code(read, unit))
+        from gpureplay_tui.debugger.vendors import mali_code
+
+        return mali_code.disassemble(read, unit)
 
     def lift(self, read: Read, unit: Unit, block: int) -> tuple[Block, list[Effect]] | None:
-        if block == ENTRY:
-            return lifter.prologue(unit.details.preloads), []
-        try:
-            return lifter.lift_for_stepping(*decode_at(_code(read, unit), block))
-        except EncodingError:
-            return None
+        from gpureplay_tui.debugger.vendors import mali_code
+
+        return mali_code.lift(read, unit, block)
 
     def register_name(self, number: int) -> str:
         return f"r{number}"
@@ -119,27 +116,6 @@ def _unit(read: Read, address: int) -> Unit:
     return Unit(state.shader, (note,), state)
 
 
-def _code(read: Read, unit: Unit) -> bytes:
-    try:
-        return read(unit.shader, _LONGEST_SHADER)
-    except LookupError:
-        return b""
-
-
-@lru_cache(maxsize=32)
-def _disassemble(code: bytes) -> list[CodeLine]:
-    lines = []
-    for offset, clause in reachable_clauses(code).items():
-        if isinstance(clause, EncodingError):
-            lines.append(CodeLine(f"L{offset:04x}:  ; invalid: {clause}", offset))
-            continue
-        header, *instructions = format_clause(clause, offset)
-        lines += [CodeLine(header, offset), *(CodeLine(t, offset, True) for t in instructions)]
-        if clause.target is not None:
-            lines[-1] = lines[-1]._replace(target=offset + clause.target)
-    return lines
-
-
 def _header_entries(at: int, header: JobHeader) -> list[Entry]:
     return [
         Entry(at, f"{header.type.name.lower()} job"),
@@ -161,7 +137,7 @@ def _compute_entries(read: Read, at: int) -> Iterator[Entry]:
     yield Entry(payload.state, "renderer state")
     yield Entry(payload.state, "shader", "", state.shader)
     yield Entry(payload.state + 16, "has a barrier", "yes" if state.has_barrier else "no")
-    preloaded = (f"r{lifter.FIRST_PRELOAD + n}" for n in range(8) if state.preloads >> n & 1)
+    preloaded = (f"r{_FIRST_PRELOAD + n}" for n in range(8) if state.preloads >> n & 1)
     yield Entry(payload.state + 48, "preloads", " ".join(preloaded) or "none")
 
     storage = LocalStorage.read(read, payload.storage)
