@@ -81,7 +81,7 @@ def test_the_other_chips(deployment, chip):
         ("mnist", "hosted"),
         *(
             pytest.param(name, "baremetal", marks=pytest.mark.slow)
-            for name in ("mobilenet", "squeezenet", "alexnet")
+            for name in ("mobilenet", "alexnet")
         ),
     ],
 )

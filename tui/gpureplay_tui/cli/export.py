@@ -8,7 +8,7 @@ import click
 from gpureplay import InputError
 from gpureplay.files import write_atomically
 from gpureplay.text import format_size
-from gpureplay_tui.cli import common
+from gpureplay_tui.cli import common, nano
 from gpureplay_tui.sources import locate, open_recording
 
 
@@ -18,11 +18,13 @@ from gpureplay_tui.sources import locate, open_recording
     "--format",
     "form",
     required=True,
-    type=click.Choice(["perfetto", "jsonl"], case_sensitive=False),
-    help="A trace for ui.perfetto.dev, or a JSON object for each action.",
+    type=click.Choice(["perfetto", "jsonl", "nano"], case_sensitive=False),
+    help="A trace for ui.perfetto.dev, a JSON object for each action, or the C replayer's image.",
 )
 @click.option("-o", "--output", required=True, type=Path, metavar="FILE", help="File to write.")
-def export(source: str, form: str, output: Path) -> None:
+@nano.sources_option
+@nano.pin_option
+def export(source: str, form: str, output: Path, sources: Path | None, pin: bool) -> None:
     """Write a recording in another tool's format."""
     from gpureplay_tui.debugger.export import json_lines, perfetto
 
@@ -30,6 +32,11 @@ def export(source: str, form: str, output: Path) -> None:
     common.check_writable(output)
     if os.path.exists(output) and output.samefile(locate(source)):  # noqa: PTH110
         raise InputError(f"{output} is the recording itself; choose another name")
+    if form == "nano":
+        nano.export_nano(recording, output, sources, pin)
+        return
+    if sources or pin:
+        raise InputError("--sources and --pin go only with --format nano")
     with write_atomically(output) as file:
         pieces = perfetto(recording) if form == "perfetto" else json_lines(recording)
         size = sum(file.write(piece.encode()) for piece in pieces)

@@ -13,7 +13,7 @@ from gpureplay import DivergedError
 from gpureplay.files import write_atomically
 from gpureplay.replayer.arrays import Array
 from gpureplay.text import count, format_shape
-from gpureplay_tui.cli import common
+from gpureplay_tui.cli import common, nano
 from gpureplay_tui.cli.common import Progress, say, warn
 from gpureplay_tui.inputs import read_inputs
 from gpureplay_tui.sources import open_recording
@@ -21,6 +21,7 @@ from gpureplay_tui.summaries import summarise
 
 if TYPE_CHECKING:
     from gpureplay_emulator.harness.chain import Chain
+    from gpureplay_emulator.harness.nano.replayer import Deployment
 
 _SLICE_NS = 2_000_000
 _CHECKPOINT_EVERY = 16
@@ -45,6 +46,7 @@ _CHECKPOINT_EVERY = 16
     help=f"Keep the latest checkpoint here; by default one every {_CHECKPOINT_EVERY} jobs.",
 )
 @click.option("--resume", type=Path, metavar="FILE", help="Go on from a checkpoint file.")
+@nano.replay_option
 @common.json_option
 def replay(
     sources: tuple[str, ...],
@@ -58,6 +60,7 @@ def replay(
     checkpoint_every: int | None,
     checkpoint: Path | None,
     resume: Path | None,
+    deployment: "Deployment | None",
     as_json: bool,
 ) -> None:
     """Replay on an emulated GPU, and summarise the outputs.
@@ -69,16 +72,30 @@ def replay(
     recordings = [open_recording(source, key=key)[0] for source in sources]
     for path in filter(None, (output, checkpoint)):
         common.check_writable(path)
-    chain = Chain(
-        recordings,
-        read_inputs(inputs, recordings),
-        gpu=gpu,
-        faults=faults,
-        redundant=redundant,
-        checkpoint_every=checkpoint_every or (_CHECKPOINT_EVERY if checkpoint else None),
-        save_to=checkpoint,
-        resume_from=resume,
-    )
+    supplied = read_inputs(inputs, recordings)
+    if deployment:
+        from gpureplay_emulator.harness.nano.chain import NanoChain
+
+        nano.refuse_python_options(
+            redundant=redundant,
+            checkpoint_every=checkpoint_every,
+            checkpoint=checkpoint,
+            resume=resume,
+        )
+        chain: Chain = NanoChain(
+            recordings, supplied, deployment=deployment, gpu=gpu, faults=faults
+        )
+    else:
+        chain = Chain(
+            recordings,
+            supplied,
+            gpu=gpu,
+            faults=faults,
+            redundant=redundant,
+            checkpoint_every=checkpoint_every or (_CHECKPOINT_EVERY if checkpoint else None),
+            save_to=checkpoint,
+            resume_from=resume,
+        )
     for notice in chain.notices:
         warn(f"note: {notice}")
     try:
