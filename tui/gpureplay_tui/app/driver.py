@@ -19,7 +19,8 @@ from gpureplay_tui.debugger.console import Reply
 from gpureplay_tui.debugger.session import Session
 from gpureplay_tui.debugger.state import State
 
-_FRAME_SECONDS = 0.1
+_FRAME_SECONDS = 0.15
+_DRAWING_SECONDS = 0.025
 _GIVE_WAY_SECONDS = 0.04
 _RE_EXECUTION_FRAMES = 20
 _PLAY_FRAMES = 60
@@ -96,6 +97,7 @@ class Driver:
         """Let the screen have the interpreter to itself for a moment, to answer a key."""
         if self.busy:
             self._held_until = time.monotonic() + _GIVE_WAY_SECONDS
+            self._next_frame = max(self._next_frame, self._held_until)
 
     def interrupt(self) -> None:
         self._queue.clear()
@@ -136,7 +138,8 @@ class Driver:
         if dwell or time.monotonic() >= self._next_frame:
             state = None if away else self._session.state(with_regions=False)
             self._app.post_message(Advanced(state, "WORKING" if away else "RUNNING"))
-            if self._interrupted.wait(dwell):
+            # The two threads would only slow each other down while the frame is drawn.
+            if self._interrupted.wait(max(dwell, _DRAWING_SECONDS * (not away))):
                 raise _InterruptedError
             self._next_frame = time.monotonic() + _FRAME_SECONDS
 
