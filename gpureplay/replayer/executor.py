@@ -15,6 +15,7 @@ from gpureplay.text import format_duration
 
 TIMEOUT_FACTOR = 10
 TIMEOUT_SLACK_NS = 5_000_000
+PATIENT_RETRIES = 3
 _POLL_INTERVAL_NS = 500
 
 
@@ -30,6 +31,7 @@ class Executor:
         self._saved: dict[int, int] = {}
         self._spaces: set[int] = set()
         self._wait_began: int | None = None
+        self.attempt = 1
         self.memory = GpuMemory(device, self._family)
         self.supplied: Mapping[str, memoryview] = {}
         self.copied_out: dict[str, bytes] = {}
@@ -139,7 +141,7 @@ class Executor:
     def _wait(self, action: act.Poll | act.WaitInterrupt, budget_ns: int | None) -> bool:
         now = self._device.now_ns()
         began = now if self._wait_began is None else self._wait_began
-        deadline = began + timeout_for(action.duration_ns)
+        deadline = began + self._timeout(action)
         pause = deadline if budget_ns is None else min(deadline, now + budget_ns)
         self._wait_began = None
         if isinstance(action, act.Poll):
@@ -149,6 +151,11 @@ class Executor:
         if not done:
             self._wait_began = began
         return done
+
+    def _timeout(self, action: act.Poll | act.WaitInterrupt) -> int:
+        """A shader may be on a far slower path than was recorded, so retries wait longer."""
+        retries = min(self.attempt - 1, PATIENT_RETRIES) * isinstance(action, act.WaitInterrupt)
+        return timeout_for(action.duration_ns) << 2 * retries
 
     def _poll(self, action: act.Poll, began: int, pause: int, deadline: int) -> bool:
         while (actual := self._device.read_register(action.register)) & action.mask != action.value:
@@ -168,7 +175,7 @@ class Executor:
             return False
         interrupts = self._family.interrupts
         raised = [interrupt.name for n, interrupt in enumerate(interrupts) if lines & 1 << n]
-        timeout = format_duration(timeout_for(action.duration_ns))
+        timeout = format_duration(self._timeout(action))
         actual = " and ".join(raised) if raised else f"none within {timeout}"
         status = interrupts[action.line].status
         if not lines and (events := self._device.read_register(status)):

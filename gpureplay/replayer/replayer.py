@@ -42,6 +42,9 @@ class Stage(Enum):
     GAVE_UP = auto()
 
 
+_ENDS = (Stage.FINISHED, Stage.GAVE_UP)
+
+
 class Replayer:
     """Plays one verified recording on one device, on input after input.
 
@@ -121,7 +124,7 @@ class Replayer:
             self._check_chip()
         new_setup = self._buffers.supply(inputs or {})
         self._executor.supplied = self._buffers.supplied
-        self._executor.copied_out = {}
+        self._executor.copied_out, self._executor.attempt = {}, 1
         self._attempt, self._divergences = 1, []
         self._retrying = self._reset_hard = False
         self._checkpoint, self._ballot = None, Ballot(self.recording)
@@ -201,7 +204,7 @@ class Replayer:
 
     @property
     def done(self) -> bool:
-        return self._stage in (Stage.FINISHED, Stage.GAVE_UP)
+        return self._stage in _ENDS
 
     @property
     def position(self) -> int:
@@ -315,6 +318,7 @@ class Replayer:
     def _restore(self) -> Event:
         if self._retrying:
             self._attempt, self._retrying = self._attempt + 1, False
+            self._executor.attempt = self._attempt
             if self._attempt >= self._max_attempts:  # The checkpoint may itself hold the damage.
                 self._checkpoint = None
         self._executor.restore_memory()

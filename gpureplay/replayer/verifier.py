@@ -1,5 +1,6 @@
 """Static checks that a recording must pass before it touches a device."""
 
+import weakref
 from collections import Counter
 from collections.abc import Sized
 from typing import assert_never
@@ -20,9 +21,14 @@ from gpureplay.recording.model import Phase, Recording, Role
 from gpureplay.replayer.ranges import Ranges
 from gpureplay.text import format_duration, format_size
 
+_peaks: dict[int, int] = {}
+"""For each recording that has passed, by its id. Recordings never change, and hash slowly."""
+
 
 def verify(recording: Recording, *, max_memory: int = MAX_MEMORY) -> int:
     """Return the most bytes that the recording maps at once, or raise `RecordingError`."""
+    if _peaks.get(id(recording), max_memory + 1) <= max_memory:
+        return _peaks[id(recording)]
     _check_tables(recording)
     walk = _Walk(recording, max_memory)
     for index, action in enumerate(recording.actions):
@@ -31,6 +37,8 @@ def verify(recording: Recording, *, max_memory: int = MAX_MEMORY) -> int:
         except (_RuleError, UnsafeWriteError) as error:
             raise RecordingError(f"action {index} is unsafe: {error}") from None
     walk.finish()
+    _peaks[id(recording)] = walk.peak_mapped
+    weakref.finalize(recording, _peaks.pop, id(recording), None)
     return walk.peak_mapped
 
 

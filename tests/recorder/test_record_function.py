@@ -225,3 +225,25 @@ def test_jobs_that_depend_on_earlier_calls_fail_the_check():
 def test_what_a_recording_cannot_hold_is_explained(step, error, message):
     with pytest.raises(error, match=message):
         record(step)
+
+
+def test_a_path_far_slower_than_the_recorded_one_is_given_more_time():
+    def count_up(thread, limit, total):
+        rounds = thread.variable(0.0)
+        for _ in thread.range(limit[0]):
+            rounds.value += 1.0
+        total[0] = rounds.value
+
+    def build(gpu):
+        limit, total = gpu.empty(1, "int32"), gpu.empty(1)
+
+        def step(n):
+            gpu.write(limit, n)
+            gpu.launch(count_up, 1, limit, total)
+            return {"total": gpu.read(total)}
+
+        return step
+
+    recording = record_function(build, {"n": np.array([10], np.int32)})
+    result = EmulatedReplayer(recording).run({"n": [100_000]})
+    assert (result["total"].tolist(), result.status) == ([100_000], "recovered")

@@ -15,6 +15,8 @@ from gpureplay.replayer.events import DivergedError, Divergence, Event
 from gpureplay_emulator.faults.spec import FaultSpec
 from gpureplay_emulator.harness.replay import EmulatedReplayer, Strike
 
+_REPORT_EVERY = 8
+
 
 class Chain:
     """Jobs count from 0 across all the recordings, in faults and in divergences."""
@@ -89,9 +91,11 @@ class Chain:
             else:
                 replayer.start({**inputs, **{name: self.outputs[name] for name in passed_on}})
             while not replayer.done:
-                if replayer.step(slice_ns) is Event.CHECKPOINTED and self._save_to:
+                event = replayer.step(slice_ns)
+                if event is Event.CHECKPOINTED and self._save_to:
                     replayer.save_checkpoint(self._save_to)
-                yield first_job + (replayer.recording.job_at(replayer.position) or 0)
+                if event is not Event.ACTION_DONE or replayer.position % _REPORT_EVERY == 0:
+                    yield first_job + (replayer.recording.job_at(replayer.position) or 0)
             self.attempts += replayer.attempt - 1
             self.divergences += [
                 evolve(d, job=None if d.job is None else first_job + d.job)

@@ -1,6 +1,7 @@
 """The whole Mali GPU, behind the `Device` protocol."""
 
 import re
+from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
@@ -54,6 +55,7 @@ FLIPPABLE = [
     )
 ]
 """The registers that store a setting."""
+_DISPATCH = attrgetter("dispatch")
 _JOB_IRQ_CLEAR = REGISTERS.offset("JOB_IRQ_CLEAR")
 _JOB_IRQ_JS_STATE = REGISTERS.offset("JOB_IRQ_JS_STATE")
 
@@ -128,6 +130,8 @@ class MaliGpu:
 
     def sleep(self, duration_ns: int) -> None:
         deadline = self.clock.now + duration_ns
+        if deadline < self.clock.next_due and not any(map(_DISPATCH, self.slots)):
+            self.clock.now = deadline  # Most register accesses find nothing going on.
         while self.clock.now < deadline:
             self._tick(deadline)
 

@@ -59,8 +59,11 @@ class PowerController:
     def read(self, name: str) -> int:
         domain_name, register, half = name.split("_")
         domain = self.domains[domain_name]
-        values = {"PRESENT": domain.present, "READY": domain.ready, "PWRTRANS": domain.changing}
-        return values[register] if half == "LO" else 0
+        if half == "HI":
+            return 0
+        if register == "PWRTRANS":
+            return domain.changing
+        return domain.ready if register == "READY" else domain.present
 
     def write(self, name: str, value: int) -> None:
         domain_name, register, half = name.split("_")

@@ -22,7 +22,6 @@ _LOAD_LLVM = 0.025
 _COMPILE = 0.02
 _COMPILE_INSTRUCTION = 100e-6
 _INTERPRET_INSTRUCTION = 4e-9
-_NOTICEABLE = 0.002
 
 _MOST_THREADS = 1024
 
@@ -64,7 +63,7 @@ class Engine:
     def note_interpreted(self, shader: Shader, seconds: float) -> None:
         self._interpreted_seconds += seconds
         shader.interpreted_seconds += seconds
-        if shader.reusable and shader.interpreted_seconds > _NOTICEABLE:
+        if shader.reusable:
             self._passed_over[shader.key] = shader
         self._spend_savings()
 

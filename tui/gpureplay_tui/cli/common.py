@@ -102,19 +102,27 @@ class Progress:
     def __init__(self) -> None:
         self._next_update = time.monotonic() + 0.3 if sys.stderr.isatty() else float("inf")
         self._shown = False
+        self._text, self._compiled = "", 0
 
     @property
     def due(self) -> bool:
         return time.monotonic() >= self._next_update
 
-    def show(self, text: str) -> None:
+    def show(self, text: str, note: str = "") -> None:
+        self._text = text
         if self.due:
             self._next_update = time.monotonic() + 0.1
             self._shown = True
-            click.echo(f"\r{printable(text)[:78]}\x1b[K", err=True, nl=False)
+            click.echo(f"\r{printable(text + note)[:78]}\x1b[K", err=True, nl=False)
 
     def show_bar(self, done: int, total: int, text: str) -> None:
         self.show(f"[{'#' * (30 * done // max(1, total)):.<30}] {text}")
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        self._compiled += 1
+        self.show(self._text, ", " * bool(self._text) + f"compiling shader {self._compiled}")
+        yield
 
     def clear(self) -> None:
         if self._shown:
@@ -124,8 +132,12 @@ class Progress:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
+    from gpureplay_emulator.shader.engine import compile_watcher
+
     line = Progress()
+    token = compile_watcher.set(line.compiling)
     try:
         yield line
     finally:
+        compile_watcher.reset(token)
         line.clear()

@@ -76,7 +76,10 @@ static enum nano_event poll_register(struct nano *nano, uint32_t reg, uint32_t v
 static enum nano_event await_interrupt(struct nano *nano, const struct nano_action *wait,
                                        uint64_t budget_ns)
 {
-    const uint64_t timeout = timeout_for(wait->duration_ns);
+    /* A shader may be on a far slower path than was recorded, so retries wait longer. */
+    const uint32_t retries = nano->report.attempt - 1;
+    const uint64_t timeout = timeout_for(wait->duration_ns)
+                             << 2 * (retries < NANO_PATIENT_RETRIES ? retries : NANO_PATIENT_RETRIES);
     const uint64_t pause = begin_wait(nano, timeout, budget_ns), so_far = waited(nano);
     const uint32_t lines = nano_port_wait(nano->setup.port, pause > so_far ? pause - so_far : 0);
     struct nano_divergence *mismatch;
