@@ -1,11 +1,13 @@
 """TOML files that give an imported trace's buffers their names and shapes."""
 
+import math
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from attrs import evolve, field, frozen
 
 from gpureplay.errors import InputError
@@ -16,6 +18,7 @@ from gpureplay.text import suggest
 _SHIPPED = Path(__file__).parent / "layouts"
 _TOP_KEYS = {"description": str, "setup_jobs": int, "content_sha256": str, "buffers": dict}
 _BUFFER_KEYS = {"name": str, "role": str, "dtype": str, "shape": list, "optional": bool}
+_BUFFER_KEYS |= {"address": int}
 _KIND_NAMES = {str: "text", int: "a whole number", dict: "a table", list: "a list", bool: "boolean"}
 
 
@@ -27,16 +30,36 @@ class Layout:
     content_sha256: str = ""
     entries: Mapping[int, Mapping[str, Any]] = field(factory=dict)
 
-    def buffers(self, ranges: Sequence[tuple[int, int]], empty_dump: int) -> tuple[Buffer, ...]:
-        """Describe each (address, size): the last is the output, the one before it the input."""
-        last = len(ranges) - 1
-        if extra := [index for index in self.entries if index > last]:
-            raise InputError(f"{self.source}: there is no buf{extra[0]}; the last is buf{last}")
+    def choose_setup_jobs(self, given: int | None, jobs: int) -> int:
+        chosen = self.setup_jobs if given is None else given
+        if not 0 <= chosen < jobs:
+            raise InputError(
+                f"the trace has {jobs} jobs, so from 0 to {jobs - 1} of them can be setup, "
+                f"not {chosen}"
+            )
+        return chosen
+
+    def buffers(
+        self, ranges: Sequence[tuple[int, int]], empty_dump: int, usual_role: Role | None = None
+    ) -> tuple[Buffer, ...]:
+        """Describe each (address, size), and the entries that give an address of their own.
+
+        Without a `usual_role`, the last is the output, and the one before it the input.
+        """
+        last, places = len(ranges) - 1, dict(enumerate(ranges))
+        for index, entry in sorted(self.entries.items()):
+            if "address" in entry:
+                item = np.dtype(entry.get("dtype", "float32")).itemsize
+                places[index] = entry["address"], item * math.prod(entry["shape"])
+            elif index > last:
+                raise InputError(f"{self.source}: there is no buf{index}; the last is buf{last}")
         roles = {last - 1: Role.INPUT, last: Role.OUTPUT}
-        names = {f"buf{index}" for index in range(len(ranges))}
+        names = {f"buf{index}" for index in places}
         buffers = []
-        for index, (address, size) in enumerate(ranges):
-            plain = Buffer(f"buf{index}", roles.get(index, Role.WEIGHT), address, size)
+        for index, (address, size) in places.items():
+            plain = Buffer(
+                f"buf{index}", usual_role or roles.get(index, Role.WEIGHT), address, size
+            )
             buffer = self._describe(plain, self.entries.get(index), empty_dump)
             if buffer.name != plain.name and buffer.name in names:
                 raise InputError(f"{self.source}: two buffers are called '{buffer.name}'")
@@ -93,6 +116,8 @@ def _entry(key: str, table: Any) -> tuple[int, dict[str, Any]]:
                 raise ValueError(f"{key} has the {setting} '{value}'; {suggest(value, choices)}")
     if not all(type(n) is int and n > 0 for n in entry.get("shape", [])):
         raise ValueError(f"the shape of {key} must be a list of positive whole numbers")
+    if "address" in entry and (entry["address"] < 0 or "shape" not in entry):
+        raise ValueError(f"the address of {key} must not be negative, and needs a shape beside it")
     if entry.get("name") == "":
         raise ValueError(f"{key} has an empty name")
     return int(match[1]), entry

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from gpureplay.errors import InputError, RecordingError
+from gpureplay.errors import RecordingError
 from gpureplay.families import CHIPS, Chip
 from gpureplay.families.family import Family
 from gpureplay.families.mali.registers import REGISTERS
@@ -35,12 +35,7 @@ def import_folder(folder: Path, layout: Layout | None, setup_jobs: int | None) -
     jobs = find_jobs(folded, chip.family)
     if not jobs:
         raise RecordingError(f"{files.HISTORY} starts no job")
-    setup_jobs = layout.setup_jobs if setup_jobs is None else setup_jobs
-    if not 0 <= setup_jobs < len(jobs):
-        raise InputError(
-            f"the trace has {len(jobs)} jobs, so from 0 to {len(jobs) - 1} of them can be setup, "
-            f"not {setup_jobs}"
-        )
+    setup_jobs = layout.choose_setup_jobs(setup_jobs, len(jobs))
     init, parts = _cut_by_job(folded, jobs)
 
     dumps: list[Dump] = [Dump.of(b"")]

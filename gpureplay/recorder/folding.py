@@ -40,7 +40,7 @@ def fold(trace: Iterable[TraceEntry], family: Family) -> list[act.Action]:
 
 
 def find_jobs(actions: list[act.Action], family: Family) -> list[Job]:
-    """Locate each job: its start, the wait for it, and the handling of its interrupt."""
+    """Locate each job: its start, the wait for it, the handler, and any flush after that."""
     jobs: list[Job] = []
     written: dict[int, int] = {}
     awaited: int | None = None
@@ -57,11 +57,23 @@ def find_jobs(actions: list[act.Action], family: Family) -> list[Job]:
             end = index + 1
             while end < len(actions) and getattr(actions[end], "register", None) in handler:
                 end += 1
+            end += _flush_length(actions, end, family)
             jobs[-1] = evolve(jobs[-1], end=end, duration_ns=action.duration_ns)
             awaited = None
     if awaited is not None:
         raise RecordingError(f"the trace ends while job {len(jobs) - 1} is running")
     return jobs
+
+
+def _flush_length(actions: list[act.Action], start: int, family: Family) -> int:
+    """Of a flush of the caches at `start`, if any. Only then are a job's results in RAM."""
+    flush = family.flush_caches()
+    found = actions[start : start + len(flush)]
+    alike = (
+        ours == theirs or (isinstance(ours, act.Poll) and isinstance(theirs, act.Poll))
+        for ours, theirs in zip(flush, found, strict=False)
+    )
+    return len(flush) if len(found) == len(flush) and all(alike) else 0
 
 
 class _Folder:

@@ -52,12 +52,13 @@ def record(
 
     Examples become the defaults, and are tried too, along with extreme values.
     """
-    examples = {Role.INPUT: _examples(inputs), Role.STATE: _examples(state or {})}
+    examples = {Role.INPUT: as_buffers(inputs), Role.STATE: as_buffers(state or {})}
     recorder = _Recorder(workload, chip, new_device, examples, keep_examples, progress)
     return recorder.record()
 
 
-def _examples(given: Mapping[str, ArrayLike]) -> Arrays:
+def as_buffers(given: Mapping[str, ArrayLike]) -> Arrays:
+    """With 64-bit numbers narrowed to 32."""
     arrays = {name: np.asarray(value) for name, value in given.items()}
     narrowed = {
         n: a.astype(_NARROWED.get(a.dtype.name, a.dtype), copy=False) for n, a in arrays.items()

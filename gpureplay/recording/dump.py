@@ -5,14 +5,21 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gpureplay.device import PAGE_SIZE, Bytes
+from gpureplay.errors import RecordingError
 
 
 class Dump:
     """`size` bytes, all zero outside `extents`. `load` gives the extents' bytes, back to back."""
 
     def __init__(
-        self, size: int, extents: tuple[tuple[int, int], ...], load: Callable[[], Bytes]
+        self,
+        size: int,
+        extents: tuple[tuple[int, int], ...],
+        load: Callable[[], Bytes],
+        missing: str = "",
     ) -> None:
+        self.missing = missing
+        """The file that should have held it, if it stands for one that a trace came without."""
         self.size = size
         self.extents = extents
         self.load = load
@@ -30,12 +37,23 @@ class Dump:
         stored = b"".join(raw[start : start + size].tobytes() for start, size in extents)
         return cls(len(raw), tuple(extents), lambda: stored)
 
+    @classmethod
+    def absent(cls, file: str) -> "Dump":
+        return cls(0, (), bytes, file)
+
+    def require(self) -> None:
+        if self.missing:
+            raise RecordingError(
+                f"the dump {self.missing} is missing; put it beside the trace, and open that"
+            )
+
     @property
     def stored_size(self) -> int:
         return sum(size for _, size in self.extents)
 
     def pieces(self) -> Iterator[tuple[int, memoryview]]:
         """The offset and the bytes of each extent."""
+        self.require()
         stored = memoryview(self.load()) if self.extents else memoryview(b"")
         for offset, size in self.extents:
             yield offset, stored[:size]
@@ -58,7 +76,8 @@ class Dump:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Dump)
-            and (self.size, self.extents) == (other.size, other.extents)
+            and (self.size, self.extents, self.missing)
+            == (other.size, other.extents, other.missing)
             and self.load() == other.load()
         )
 

@@ -27,7 +27,7 @@ def encode_manifest(recording: Recording) -> bytes:
         "run_start": recording.run_start,
         "jobs": [asdict(job) for job in recording.jobs],
         "buffers": [asdict(buffer) for buffer in recording.buffers],
-        "dumps": [{"size": dump.size, "extents": dump.extents} for dump in recording.dumps],
+        "dumps": list(map(_describe, recording.dumps)),
     }
     return json.dumps(manifest, separators=(",", ":")).encode()
 
@@ -47,7 +47,8 @@ def decode_manifest(
     for entry in _get(manifest, "dumps", list):
         size, extents = _get(entry, "size", int), _extents(entry)
         length = sum(length for _, length in extents)
-        dumps.append(Dump(size, extents, partial(stored, offset, length)))
+        missing = _optional(entry, "missing", str) or ""
+        dumps.append(Dump(size, extents, partial(stored, offset, length), missing))
         offset += length
     return Recording(
         gpu=gpu,
@@ -59,6 +60,11 @@ def decode_manifest(
         dumps=tuple(dumps),
         description=_get(manifest, "description", str),
     )
+
+
+def _describe(dump: Dump) -> dict[str, object]:
+    entry = {"size": dump.size, "extents": dump.extents}
+    return entry | {"missing": dump.missing} if dump.missing else entry
 
 
 def _job(entry: Any) -> Job:

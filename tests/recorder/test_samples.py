@@ -10,7 +10,7 @@ import gpureplay
 from gpureplay_emulator import EmulatedReplayer, create_device
 
 FOLDER = Path(__file__).parents[2] / "sample_recordings"
-NAMES = ["vecadd", "branchy", "digits", "digits-train"]
+NAMES = ["vecadd", "branchy", "digits", "digits-train", "digits-v3d"]
 
 
 def sample(name):
@@ -28,10 +28,11 @@ def test_together_they_stay_under_a_megabyte():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_runs_unaided_and_the_order_of_physical_pages_changes_no_byte(name):
-    replayers = [gpureplay.Replayer(sample(name), create_device(page_seed=s)) for s in (None, 1, 2)]
+    devices = [create_device(sample(name).gpu, page_seed=seed) for seed in (None, 1, 2)]
+    replayers = [gpureplay.Replayer(sample(name), device) for device in devices]
     results = [{n: a.tobytes() for n, a in replayer.run().items()} for replayer in replayers]
     assert [replayer.notice for replayer in replayers] == [None] * 3
-    assert len({replayer.memory.root for replayer in replayers}) > 1
+    assert len({next(iter(r.memory.mappings)).pages[0] for r in replayers}) > 1
     assert results[0] == results[1] == results[2]
 
 

@@ -22,7 +22,7 @@ def _every_shader_is_checked():
         yield
 
 
-@pytest.fixture
-def gpu():
-    with Context(create_device()) as context:
+@pytest.fixture(params=["mali-g71-mp8", "v3d-4.2"])
+def gpu(request):
+    with Context(create_device(request.param), request.param) as context:
         yield context

@@ -21,12 +21,13 @@ def test_one_case_of_each_operator(operator, tmp_path):
 
 
 @pytest.mark.slow
-def test_every_case_passes_or_is_refused_and_documented(tmp_path):
+@pytest.mark.parametrize("chip", ["mali-g71-mp8", "v3d-4.2"])
+def test_every_case_passes_or_is_refused_and_documented(chip, tmp_path):
     excluded = [DISPUTED]
     for name, case in node_cases().items():
         try:
             if name != DISPUTED:
-                check_case(case, tmp_path)
+                check_case(case, tmp_path, gpu=chip)
         except RecordingError:
             excluded.append(name)
     assert [name for name in excluded if f"`{name}`" not in DOCS.read_text()] == []

@@ -10,7 +10,7 @@ from support.stack_models import small_cnn
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["kernels.md", "recording.md"])
+@pytest.mark.parametrize("page", ["kernels.md", "recording.md", "v3d.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(small_cnn(), "model.onnx")

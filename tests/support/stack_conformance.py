@@ -42,7 +42,7 @@ def operator_of(case):
     return case.model.graph.node[0].op_type
 
 
-def check_case(case, folder):
+def check_case(case, folder, **options):
     """Record, save, load and replay, with the inputs that are shapes or axes made constants."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
@@ -56,7 +56,7 @@ def check_case(case, folder):
                 numpy_helper.from_array(np.asarray(array), declared.name)
             )
     onnx.save(model, folder / "case.onnx")
-    gpureplay.save(record_model(folder / "case.onnx"), folder / "case.grp")
+    gpureplay.save(record_model(folder / "case.onnx", **options), folder / "case.grp")
     result = EmulatedReplayer(gpureplay.load(folder / "case.grp")).run(inputs)
     for declared, array in zip(model.graph.output, expected, strict=True):
         np.testing.assert_allclose(result[declared.name], array, case.rtol, case.atol, strict=True)

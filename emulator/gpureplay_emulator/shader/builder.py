@@ -121,7 +121,7 @@ class Builder:
 
     def access(self, op: Op, *operands: Value, imm: int = 0) -> Value:
         """One of a lockstep program's operations that may fault."""
-        kind = Type.I32 if op is Op.FETCH else Type.WORDS
+        kind = Type.I32 if op in (Op.FETCH, Op.UPDATE) else Type.WORDS
         return self._intern(Instruction(op, kind, tuple(x.index for x in operands), imm))
 
     def emit(self, op: Op, *operands: Operand, imm: int = 0) -> Value:

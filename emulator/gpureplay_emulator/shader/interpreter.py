@@ -74,6 +74,7 @@ class Routine:
         self.values: list[Any] = [None] * len(block.code)
         self.registers: list[tuple[int, int]] = []
         self.system: list[tuple[int, System]] = []
+        self.thread_counts: list[int] = []
         self.steps: list[tuple[int, Function, tuple[int, ...]]] = []
         for index, instruction in enumerate(block.code):
             op, kind, args, imm = instruction
@@ -91,6 +92,11 @@ class Routine:
                     self.steps.append((index, partial(memory.load, words=imm), args))
                 case Op.STORE:
                     self.steps.append((index, memory.store, args))  # type: ignore[arg-type]
+                case (
+                    Op.UPDATE
+                ):  # Until it has run, its own value tells it how many threads there are.
+                    self.thread_counts.append(index)
+                    self.steps.append((index, partial(lockstep.update, memory), (index, *args)))
                 case _ if op in lockstep.ACCESSES:
                     self.steps.append((index, partial(lockstep.ACCESSES[op], memory, imm), args))
                 case _:
@@ -154,6 +160,8 @@ class Interpreter:
             values[index] = registers.get(register, _ZERO)
         for index, which in routine.system:
             values[index] = self._launch.system_value(which, self._batch.first_group, group.lanes)
+        for index in routine.thread_counts:
+            values[index] = len(group.lanes)
         for index, function, args in routine.steps:
             values[index] = function(*[values[arg] for arg in args])
         for register, index in routine.block.writes:

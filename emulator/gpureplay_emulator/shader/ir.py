@@ -5,7 +5,7 @@ Every result bit is defined: see `arithmetic`. A block makes at most one memory 
 no register before its end, so a thread can always be stopped, or restarted, at a block's start.
 
 In a *lockstep* program, each `WARP` neighbouring threads always branch alike, may read each other's
-values, and fault together. Its blocks may make many accesses, but only the last one may store.
+values, and fault together. Its blocks may make many accesses, but only the last ones may write.
 """
 
 from collections.abc import Mapping
@@ -93,6 +93,12 @@ class Op(Enum):
     """(address, wanted): `imm` words, which wrap around inside 16 bytes; zeros if not wanted."""
     SCATTER = auto()
     """(address, wanted, words...), wrapping likewise. Of a warp, the highest thread stores last."""
+    UPDATE = auto()
+    """(address, wanted, `Update`, a, b): changes a word at one stroke, and gives the old one.
+
+    A warp agrees on the `Update`, and its threads go in order. Each makes its own, even where
+    all operands are alike.
+    """
     FETCH = auto()
     """The word at an address that the warp agrees on, from `VirtualMemory.snapshot`."""
     REQUIRE = auto()
@@ -101,7 +107,26 @@ class Op(Enum):
 
 LOADS = (Op.LOAD, Op.GATHER)
 STORES = (Op.STORE, Op.SCATTER)
-MAY_FAULT = frozenset({*LOADS, *STORES, Op.FETCH, Op.REQUIRE})
+MAY_FAULT = frozenset({*LOADS, *STORES, Op.UPDATE, Op.FETCH, Op.REQUIRE})
+
+
+class Update(IntEnum):
+    """How the old word and `a` make the new one."""
+
+    ADD = 0
+    SUB = 1
+    EXCHANGE = 2
+    COMPARE_EXCHANGE = 3
+    """If the old word is `a`, the new one is `b`."""
+    UMIN = 4
+    UMAX = 5
+    SMIN = 6
+    SMAX = 7
+    AND = 8
+    OR = 9
+    XOR = 10
+    MERGE = 11
+    """Only the bits that are set in `b` become those of `a`."""
 
 
 class Rounding(IntEnum):

@@ -7,8 +7,24 @@ import numpy as np
 
 from gpureplay.device import PAGE_SIZE
 from gpureplay_emulator.shader.arithmetic import Lanes
-from gpureplay_emulator.shader.ir import WARP, Op
-from gpureplay_emulator.shader.translation import AccessError, LanesFaultError, VirtualMemory
+from gpureplay_emulator.shader.ir import WARP, Op, Update
+from gpureplay_emulator.shader.translation import AccessError, LanesFaultError, Use, VirtualMemory
+
+_SIGN = 1 << 31
+_UPDATES: dict[int, Callable[[int, int, int], int]] = {
+    Update.ADD: lambda old, a, _: old + a,
+    Update.SUB: lambda old, a, _: old - a,
+    Update.EXCHANGE: lambda _, a, __: a,
+    Update.COMPARE_EXCHANGE: lambda old, a, b: b if old == a else old,
+    Update.UMIN: lambda old, a, _: min(old, a),
+    Update.UMAX: lambda old, a, _: max(old, a),
+    Update.SMIN: lambda old, a, _: min(old, a, key=_SIGN.__xor__),
+    Update.SMAX: lambda old, a, _: max(old, a, key=_SIGN.__xor__),
+    Update.AND: lambda old, a, _: old & a,
+    Update.OR: lambda old, a, _: old | a,
+    Update.XOR: lambda old, a, _: old ^ a,
+    Update.MERGE: lambda old, a, b: old & ~b | a & b,
+}
 
 
 def word_addresses(addresses: Lanes, words: int) -> Lanes:
@@ -49,6 +65,26 @@ def _scatter(
         raise _by_warp(
             count, {chosen[n // words]: e for n, e in _by_thread(error, words)}
         ) from None
+
+
+def update(
+    memory: VirtualMemory, count: int, addresses: Lanes, wanted: Lanes, *others: Lanes
+) -> Lanes:
+    chosen, places = _chosen(addresses, wanted, 1, count)
+    errors = {}
+    for thread, address in zip(chosen.tolist(), places.tolist(), strict=True):
+        try:
+            memory.check(address, 4, Use.WRITE)
+        except AccessError as error:
+            errors[thread] = error
+    if errors:
+        raise _by_warp(count, errors)
+    result = np.zeros(count, np.uint32)
+    operands = (np.broadcast_to(x, count)[chosen].tolist() for x in others)
+    for thread, address, how, a, b in zip(chosen, places.tolist(), *operands, strict=True):
+        result[thread] = old = int.from_bytes(memory.read(address, 4), "little")
+        memory.write(address, (_UPDATES[how](old, a, b) % (1 << 32)).to_bytes(4, "little"))
+    return result
 
 
 def _fetch(memory: VirtualMemory, _: int, addresses: Lanes) -> Lanes:

@@ -1,6 +1,6 @@
 """The `Family` of V3D GPUs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gpureplay.device import PAGE_SIZE, Device, PageMemory
 from gpureplay.families.family import (
@@ -28,7 +28,8 @@ _at = REGISTERS.offset
 
 def _interrupt(line: Line) -> Interrupt:
     status, clear = (_at(f"{line.name}_INT_{name}") for name in ("STS", "CLR"))
-    return Interrupt(line.name.lower(), status, frozenset({status, clear}))
+    others = [_at("CSD_STATUS")] if line is Line.CORE else []
+    return Interrupt(line.name.lower(), status, frozenset({status, clear, *others}))
 
 
 class V3d:
@@ -99,6 +100,18 @@ class V3d:
 
     def diagnose(self, read_register: Callable[[int], int]) -> Diagnosis | None:
         return diagnose(read_register)
+
+
+def compute_submission(words: Sequence[int]) -> Routine:
+    """Invalidates the caches, which accesses wait for, and starts the job that seven words give."""
+    start, *others = (Write(_at(f"CSD_QUEUED_CFG{n}"), word) for n, word in enumerate(words))
+    slices = sum(field.mask for field in reg.SLICE_CACHES)
+    return [
+        Write(_at("L2TCACTL"), reg.L2T_BUSY.mask),
+        Write(_at("SLCACTL"), slices),
+        *others,
+        start,
+    ]
 
 
 def configuration() -> Routine:

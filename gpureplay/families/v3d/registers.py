@@ -164,7 +164,9 @@ def _core() -> Iterator[Register]:
         for n, name in enumerate(names.split()):
             yield Register(name, offset + 4 * n, RW, "Part of a binning or render job")
     status = HAS_QUEUED, HAS_CURRENT, COMPLETED
-    yield Register("CSD_STATUS", 0x900, RO, "The compute dispatcher's queue", status, WORD_MASK)
+    yield Register(
+        "CSD_STATUS", 0x900, RO, "The compute dispatcher's queue", status, WORD_MASK & ~3
+    )
     for n, (summary, fields) in enumerate(_DISPATCH):
         starts = "" if n else "; a write starts the job"
         yield Register(f"CSD_QUEUED_CFG{n}", 0x904 + 4 * n, RW, summary + starts, fields)

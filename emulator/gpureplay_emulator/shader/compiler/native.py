@@ -15,7 +15,7 @@ _LLVM_LOCK = threading.Lock()
 _LIBRARIES = itertools.count()
 _RUNTIMES = {
     False: ("runtime.ll", ("move_window", "store_slowly")),
-    True: ("warp_runtime.ll", ("gather", "scatter", "turn_page")),
+    True: ("warp_runtime.ll", ("gather", "scatter", "update", "turn_page")),
 }
 """By whether a shader runs in lockstep: the file that it calls into, and the functions."""
 

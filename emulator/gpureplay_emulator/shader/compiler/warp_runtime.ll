@@ -1,9 +1,13 @@
 ; The accesses of lockstep programs, compiled once for all shaders.
 ;
-; `buffer` holds rows of a word for each thread: the addresses, and then the words. A gather or a
-; scatter returns the address of the lowest thread that faults, or else -1.
+; `buffer` holds rows of a word for each thread: the addresses, and then the words. An access
+; returns the address of the lowest thread that faults, or else -1.
 
 declare i16 @llvm.cttz.i16(i16, i1)
+declare i32 @llvm.umin.i32(i32, i32)
+declare i32 @llvm.umax.i32(i32, i32)
+declare i32 @llvm.smin.i32(i32, i32)
+declare i32 @llvm.smax.i32(i32, i32)
 declare <16 x i32> @llvm.masked.gather.v16i32.v16p0(<16 x ptr>, i32, <16 x i1>, <16 x i32>)
 
 define internal <16 x i32> @spread(i32 %word) alwaysinline {
@@ -119,6 +123,76 @@ done:
 
 define i64 @scatter(ptr %context, ptr %buffer, i16 %wanted, i64 %words) nounwind {
   %verdict = call i64 @move_singly(ptr %context, ptr %buffer, i16 %wanted, i64 %words, i1 true)
+  ret i64 %verdict
+}
+
+; What each `ir.Update` makes of a word, in its order.
+define internal i32 @updated(i64 %how, i32 %old, i32 %a, i32 %b) alwaysinline {
+  %same = icmp eq i32 %old, %a
+  %differing = xor i32 %old, %a
+  %changing = and i32 %differing, %b
+  %sum = add i32 %old, %a
+  %difference = sub i32 %old, %a
+  %swapped = select i1 %same, i32 %b, i32 %old
+  %umin = call i32 @llvm.umin.i32(i32 %old, i32 %a)
+  %umax = call i32 @llvm.umax.i32(i32 %old, i32 %a)
+  %smin = call i32 @llvm.smin.i32(i32 %old, i32 %a)
+  %smax = call i32 @llvm.smax.i32(i32 %old, i32 %a)
+  %both = and i32 %old, %a
+  %either = or i32 %old, %a
+  %merged = xor i32 %old, %changing
+  %to0 = insertelement <12 x i32> poison, i32 %sum, i32 0
+  %to1 = insertelement <12 x i32> %to0, i32 %difference, i32 1
+  %to2 = insertelement <12 x i32> %to1, i32 %a, i32 2
+  %to3 = insertelement <12 x i32> %to2, i32 %swapped, i32 3
+  %to4 = insertelement <12 x i32> %to3, i32 %umin, i32 4
+  %to5 = insertelement <12 x i32> %to4, i32 %umax, i32 5
+  %to6 = insertelement <12 x i32> %to5, i32 %smin, i32 6
+  %to7 = insertelement <12 x i32> %to6, i32 %smax, i32 7
+  %to8 = insertelement <12 x i32> %to7, i32 %both, i32 8
+  %to9 = insertelement <12 x i32> %to8, i32 %either, i32 9
+  %to10 = insertelement <12 x i32> %to9, i32 %differing, i32 10
+  %all = insertelement <12 x i32> %to10, i32 %merged, i32 11
+  %new = extractelement <12 x i32> %all, i64 %how
+  ret i32 %new
+}
+
+; The two rows after the addresses hold the operands, and the first of them gets the old words.
+define i64 @update(ptr %context, ptr %buffer, i16 %wanted, i64 %how) nounwind {
+entry:
+  %offsets = alloca [16 x i64]
+  %ram = call ptr @pointer(ptr %context, i64 $RAM)
+  %written = call ptr @pointer(ptr %context, i64 $WRITTEN)
+  %verdict = call i64 @locate(ptr %context, ptr %buffer, i16 %wanted, i1 true, ptr %offsets)
+  %allowed = icmp slt i64 %verdict, 0
+  br i1 %allowed, label %next, label %done
+next:
+  %left = phi i16 [%wanted, %entry], [%others, %attempt]
+  %finished = icmp eq i16 %left, 0
+  br i1 %finished, label %done, label %attempt
+attempt:
+  %lane = call i16 @llvm.cttz.i16(i16 %left, i1 true)
+  %offset_at = getelementptr i64, ptr %offsets, i16 %lane
+  %offset = load i64, ptr %offset_at
+  %page = lshr i64 %offset, 12
+  %flag_at = getelementptr i8, ptr %written, i64 %page
+  store i8 1, ptr %flag_at
+  %place = getelementptr i8, ptr %ram, i64 %offset
+  %a_at = getelementptr [16 x i32], ptr %buffer, i64 1, i16 %lane
+  %b_at = getelementptr [16 x i32], ptr %buffer, i64 2, i16 %lane
+  %a = load i32, ptr %a_at
+  %b = load i32, ptr %b_at
+  %old = load atomic i32, ptr %place monotonic, align 4
+  %new = call i32 @updated(i64 %how, i32 %old, i32 %a, i32 %b)
+  %outcome = cmpxchg ptr %place, i32 %old, i32 %new seq_cst monotonic
+  %won = extractvalue {i32, i1} %outcome, 1
+  %kept = select i1 %won, i32 %old, i32 %a
+  store i32 %kept, ptr %a_at
+  %step = zext i1 %won to i16
+  %less = sub i16 %left, %step
+  %others = and i16 %left, %less
+  br label %next
+done:
   ret i64 %verdict
 }
 

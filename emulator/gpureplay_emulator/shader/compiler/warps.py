@@ -17,8 +17,10 @@ _VECTOR_BYTES = 4 * WARP
 _BUFFER, _WINDOWS = Term("ptr", 1, "%buffer"), Term("ptr", 1, "%windows")
 _THREADS = indices(range(WARP))
 _DECLARATIONS = (
-    "declare i64 @gather(ptr, ptr, i16, i64) nounwind",
-    "declare i64 @scatter(ptr, ptr, i16, i64) nounwind",
+    *(
+        f"declare i64 @{name}(ptr, ptr, i16, i64) nounwind"
+        for name in ("gather", "scatter", "update")
+    ),
     "declare preserve_allcc void @turn_page(ptr, i64, ptr) cold nounwind",
 )
 
@@ -85,7 +87,7 @@ class _WarpValues(Values):
 
 
 class _WarpAccesses:
-    """Gathers and scatters are calls, with the addresses and then the words in `%buffer`."""
+    """Accesses are calls, with the addresses and then the words in `%buffer`."""
 
     window_bytes = 16
     """The last address of the page that was last fetched from, and where its snapshot lies."""
@@ -106,25 +108,42 @@ class _WarpAccesses:
             )
         elif node.op is Op.FETCH:
             self._fetch(node, out.cast("zext", out.binary("and", out.lane(args[0], 0), -4), "i64"))
+        elif node.op is Op.UPDATE:
+            self._update(node, *args)
         else:
-            self._transfer(node, *args)
+            (self._gather if node.op is Op.GATHER else self._scatter)(node, *args)
 
-    def _transfer(self, node: Node, addresses: Term, wanted: Term, *words: Term) -> None:
+    def _gather(self, node: Node, addresses: Term, wanted: Term) -> None:
+        self._call("gather", node, wanted, Term("i64", 1, str(node.imm)), addresses)
+        self._values.words[node] = [self._row(1 + n) for n in range(node.imm)]
+
+    def _scatter(self, node: Node, addresses: Term, wanted: Term, *words: Term) -> None:
         out = self._out
-        for row, vector in enumerate((addresses, *words)):
+        self._call("scatter", node, wanted, Term("i64", 1, str(node.imm)), addresses, *words)
+        stored = out.value("i64", 1, "load i64, ptr %stored")
+        out.line(f"store {out.binary('add', stored, _VECTOR_BYTES * node.imm)}, ptr %stored")
+
+    def _update(
+        self, node: Node, addresses: Term, wanted: Term, how: Term, *operands: Term
+    ) -> None:
+        how = self._out.cast("zext", self._out.lane(how, 0), "i64")
+        self._call("update", node, wanted, how, addresses, *operands)
+        self._values.hold(
+            (node,), Held(self._out.select(wanted, self._row(1), addresses.literal(0)))
+        )
+
+    def _call(self, function: str, node: Node, wanted: Term, detail: Term, *rows: Term) -> None:
+        out = self._out
+        for row, vector in enumerate(rows):
             out.line(f"store {vector}, {out.at(_BUFFER, _VECTOR_BYTES * row)}")
-        arguments = f"ptr %context, {_BUFFER}, {_as_mask(out, wanted)}, i64 {node.imm}"
-        refused = out.value("i64", 1, f"call i64 @{'scatter' if words else 'gather'}({arguments})")
-        allowed = out.binary("icmp slt", refused, 0)
-        self._check(node, allowed, Refusal.WRITE if words else Refusal.READ, refused)
-        if words:
-            stored = out.value("i64", 1, "load i64, ptr %stored")
-            out.line(f"store {out.binary('add', stored, _VECTOR_BYTES * node.imm)}, ptr %stored")
-        else:
-            rows = (out.at(_BUFFER, _VECTOR_BYTES * (1 + n)) for n in range(node.imm))
-            self._values.words[node] = [
-                out.value("i32", WARP, f"load {addresses.type}, {row}") for row in rows
-            ]
+        arguments = f"ptr %context, {_BUFFER}, {_as_mask(out, wanted)}, {detail}"
+        refused = out.value("i64", 1, f"call i64 @{function}({arguments})")
+        refusal = Refusal.READ if node.op is Op.GATHER else Refusal.WRITE
+        self._check(node, out.binary("icmp slt", refused, 0), refusal, refused)
+
+    def _row(self, row: int) -> Term:
+        place = self._out.at(_BUFFER, _VECTOR_BYTES * row)
+        return self._out.value("i32", WARP, f"load {_THREADS.type}, {place}")
 
     def _fetch(self, node: Node, address: Term) -> None:
         out = self._out

@@ -8,27 +8,22 @@ from typing import NoReturn
 from gpureplay.device import PAGE_SIZE, Bytes, Device, Pages, read_pages, write_pages
 from gpureplay.families.family import Permission, Routine, Write
 from gpureplay.families.v3d import registers as reg
-from gpureplay.families.v3d.interface import V3d, configuration
+from gpureplay.families.v3d.interface import V3d, compute_submission, configuration
 from gpureplay.families.v3d.registers import REGISTERS, Line
 from gpureplay.text import format_duration
 from gpureplay_emulator.stack.backend import GpuError
 
-TIMEOUT_NS = 5 * 10**9
-
+_TIMEOUT_NS = 5 * 10**9
 _FIRST_ADDRESS = 0x2_0000
 _POLL_NS = 2_000
-_ALL_SLICE_CACHES = sum(field.mask for field in reg.SLICE_CACHES)
 
 
 class V3dDriver:
     """Runs one job at a time. Creating it brings the GPU up."""
 
-    def __init__(
-        self, device: Device, identity: tuple[int, int], timeout_ns: int = TIMEOUT_NS
-    ) -> None:
+    def __init__(self, device: Device, identity: tuple[int, int]) -> None:
         self._device = device
         self._family = family = V3d()
-        self._timeout_ns = timeout_ns
         self._starts: list[int] = []
         self._pages: list[Pages] = []
         self._next_address = _FIRST_ADDRESS
@@ -77,8 +72,8 @@ class V3dDriver:
         self._check()
         self._flush_mappings()
         while self._start_next():
-            if not (lines := self._device.wait_for_interrupt(self._timeout_ns)):
-                self._fail(f"no interrupt within {format_duration(self._timeout_ns)}")
+            if not (lines := self._device.wait_for_interrupt(_TIMEOUT_NS)):
+                self._fail(f"no interrupt within {format_duration(_TIMEOUT_NS)}")
             self._handle(lines)
 
     def close(self) -> None:
@@ -100,11 +95,7 @@ class V3dDriver:
         """Return whether a job is running."""
         if self._queue and not self._running:
             self._flush_mappings()
-            self._set("L2TCACTL", reg.L2T_BUSY.mask)  # Accesses wait for it, so the CPU need not.
-            self._set("SLCACTL", _ALL_SLICE_CACHES)
-            first, *others = enumerate(self._queue.popleft())
-            for number, word in (*others, first):
-                self._set(f"CSD_QUEUED_CFG{number}", word)
+            self._run(compute_submission(self._queue.popleft()))
             self._running = True
         return self._running
 
@@ -114,7 +105,10 @@ class V3dDriver:
         events = self._device.read_register(REGISTERS.offset("CORE_INT_STS"))
         if events != reg.COMPUTE_DONE.mask:
             self._fail(f"CORE_INT_STS is {events:#x}")
-        self._set("CORE_INT_CLR", events)
+        # Nothing else tells a spurious interrupt from a real one, since a job leaves no mark.
+        if reg.HAS_CURRENT.extract(self._device.read_register(REGISTERS.offset("CSD_STATUS"))):
+            self._fail("the interrupt came early")
+        self._device.write_register(REGISTERS.offset("CORE_INT_CLR"), events)
         self._run(self._family.flush_caches())
         self._running = False
 
@@ -124,7 +118,7 @@ class V3dDriver:
             if isinstance(step, Write):
                 device.write_register(step.register, step.value)
                 continue
-            deadline = device.now_ns() + self._timeout_ns
+            deadline = device.now_ns() + _TIMEOUT_NS
             while device.read_register(step.register) & step.mask != step.value:
                 if device.now_ns() > deadline:
                     self._fail(f"{REGISTERS.name(step.register)} stays busy")
@@ -143,6 +137,3 @@ class V3dDriver:
         self._check()
         index = bisect_right(self._starts, address) - 1
         return self._pages[index], address - self._starts[index]
-
-    def _set(self, name: str, value: int) -> None:
-        self._device.write_register(REGISTERS.offset(name), value)

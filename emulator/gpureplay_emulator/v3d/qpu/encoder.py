@@ -71,7 +71,7 @@ def _branch(branch: Branch) -> int:
 
 def _alu(alu: Alu) -> int:
     muxes, word, signals = _ports(alu)
-    clash = f"the signals {', '.join(sorted(signals))} do not fit one instruction"
+    clash = f"{' and '.join(sorted(signals))} do not fit one instruction"
     word |= op.SIGNAL.insert(_find(_SIGNALS, signals, clash))
     flags = alu.add.flag, alu.mul.flag
     if not signals & op.ADDRESSED_SIGNALS:
@@ -89,6 +89,8 @@ def _ports(alu: Alu) -> tuple[dict[str | int, int], int, frozenset[str]]:
     sources = [operand.source for operand in (*alu.add.operands, *alu.mul.operands)]
     muxes: dict[str | int, int] = {name: mux for mux, name in enumerate(ACCUMULATORS)}
     registers = list(dict.fromkeys(s for s in sources if isinstance(s, str) and s not in muxes))
+    if alu.add.name in _SHARING and len(registers) == 2:  # So that the operands keep their order.
+        registers.reverse()
     numbers = {source for source in sources if isinstance(source, int)}
     signals = alu.signals | {op.IMMEDIATE} if numbers else alu.signals
     if alu.rotation is not None:

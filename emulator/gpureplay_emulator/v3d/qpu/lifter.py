@@ -155,12 +155,17 @@ class Lifter:
             after_branch = 1
         else:
             if _switches(instruction) and not after_end:
-                if offset > 0 and _switches(self._instruction(offset - INSTRUCTION_SIZE)):
+                if offset > 0 and self._switches_at(offset - INSTRUCTION_SIZE):
                     final = True
-                elif final and not _switches(self._instruction(offset + INSTRUCTION_SIZE)):
+                elif final and not self._switches_at(offset + INSTRUCTION_SIZE):
                     after_end = 1
             thread.execute(instruction, offset)
         return Place(offset + INSTRUCTION_SIZE, after_branch, after_end, thread.tmu.staged, final)
+
+    def _switches_at(self, offset: int) -> bool:
+        with suppress(StallError, AccessError):
+            return _switches(self._instruction(offset))
+        return False
 
     def _arrive(self, place: Place, builder: Builder) -> tuple[ir.Exit, list[Place]]:
         """After a branch's delay slots."""

@@ -5,16 +5,37 @@ builder folds all of the bookkeeping away.
 """
 
 from gpureplay_emulator.shader.builder import Builder, Value
-from gpureplay_emulator.shader.ir import Op
+from gpureplay_emulator.shader.ir import Op, Update
 from gpureplay_emulator.v3d.qpu.stalls import Stall, StallError
 from gpureplay_emulator.v3d.qpu.state import QUEUE_WORDS, STAGE_WORDS, Hidden, require
 
 DEFAULT_CONFIG = 0xFFFF_FFFF
 
+# Operations. With staged words, those up to XOR are the IR's updates of the same number.
+_LAST_FOR_CACHES = 4
+_INCREMENT, _INVERT = 8, 10  # Between them lies the decrement.
 _REGULAR = 15
-_CACHE_OPERATIONS = 5
-"""The first few only prefetch, flush or clear a line, and return nothing."""
-_FIRST_VECTOR, _VECTORS, _ONE_WORD = 2, 3, 7
+
+# Types: a signed byte or short, 2 to 4 words, an unsigned byte or short, or one word.
+_SIGNED_BYTE, _SIGNED_SHORT, _TWO_WORDS, _FOUR_WORDS, _BYTE, _ONE_WORD = 0, 1, 2, 4, 5, 7
+
+
+class _Setting:
+    """One byte of the configuration."""
+
+    def __init__(self, config: Value) -> None:
+        kind, self.operation = config & 7, config >> 3 & 15
+        self.regular = self.operation.equals(_REGULAR)
+        is_vector = _between(kind, _TWO_WORDS, _FOUR_WORDS)
+        self.words = is_vector.select(kind, 1)
+        self.whole = is_vector | kind.equals(_ONE_WORD)
+        self.signed = _between(kind, _SIGNED_BYTE, _SIGNED_SHORT)
+        self.bits = (kind.equals(_SIGNED_BYTE) | kind.equals(_BYTE)).select(8, 16)
+        """Of an access that is not `whole`."""
+
+    def shift(self, address: Value) -> Value:
+        """Where in its word a byte or a short lies."""
+        return address << 3 & -self.bits + 32
 
 
 class Tmu:
@@ -35,18 +56,11 @@ class Tmu:
         builder = self._builder
         config = builder.read(Hidden.TMU_CONFIG)
         builder.write(Hidden.TMU_CONFIG, config >> 8 | 0xFF00_0000)
-        kind = config & 7
-        is_vector = (kind - _FIRST_VECTOR).apply(Op.ULT, _VECTORS)
-        operation = config >> 3 & 15
-        regular = operation.equals(_REGULAR) & (is_vector | kind.equals(_ONE_WORD))
-        words = [builder.read(Hidden.STAGE + n) for n in range(self.staged)]
-        only_caches = operation.apply(Op.ULT, 0 if words else _CACHE_OPERATIONS)
-        require(builder, regular | only_caches, Stall.TMU_SETTING)
+        words, self.staged = [builder.read(Hidden.STAGE + n) for n in range(self.staged)], 0
         if words:
-            builder.access(Op.SCATTER, address, wanted, *words, imm=len(words))
-            self.staged, self.has_stored = 0, True
-        elif regular.constant != 0:
-            self._load(address, wanted & regular, regular.select(is_vector.select(kind, 1), 0))
+            self._write(_Setting(config), address, wanted, words)
+        else:
+            self._read(_Setting(config), address, wanted)
         return words
 
     def take(self) -> Value:
@@ -58,15 +72,67 @@ class Tmu:
         builder.write(Hidden.QUEUED, queued - 1)
         return first
 
-    def _load(self, address: Value, wanted: Value, count: Value) -> None:
+    def _read(self, setting: _Setting, address: Value, wanted: Value) -> None:
         """If the count is not known, it loads four words, which lie in one page all the same."""
-        builder, most = self._builder, count.constant or STAGE_WORDS
-        queued = builder.read(Hidden.QUEUED)
-        require(builder, (queued + count).apply(Op.ULT, QUEUE_WORDS + 1), Stall.TMU_FULL)
-        loaded = builder.access(Op.GATHER, address, wanted, imm=most)
-        ends = range(QUEUE_WORDS) if queued.constant is None else [queued.constant]
-        for end in ends:
-            for n in range(min(most, QUEUE_WORDS - end)):
-                place, word = Hidden.QUEUE + end + n, loaded.apply(Op.WORD, imm=n)
-                builder.write(place, queued.equals(end).select(word, builder.read(place)))
-        builder.write(Hidden.QUEUED, queued + count)
+        builder, operation, regular = self._builder, setting.operation, setting.regular
+        atomic = _between(operation, _INCREMENT, _INVERT)
+        require(
+            builder, regular | atomic | _between(operation, 0, _LAST_FOR_CACHES), Stall.TMU_SETTING
+        )
+        end = self._reserve(regular.select(setting.words, atomic.select(1, 0)))
+        words = [builder.constant(0)]
+        if regular.constant != 0:
+            count = setting.words.constant or STAGE_WORDS
+            loaded = builder.access(Op.GATHER, address, wanted & regular, imm=count)
+            words = [loaded.apply(Op.WORD, imm=n) for n in range(count)]
+            spare = -setting.bits + 32
+            top = words[0] >> setting.shift(address) << spare
+            part = setting.signed.select(top.apply(Op.ASHR, spare), top >> spare)
+            words[0] = setting.whole.select(words[0], part)
+        if atomic.constant != 0:
+            inverts = operation.equals(_INVERT)
+            operand = operation.equals(_INCREMENT).select(1, -1)
+            old = self._update(
+                address, wanted & atomic, inverts.select(Update.XOR, Update.ADD), operand, operand
+            )
+            words[0] = atomic.select(old, words[0])
+        self._enqueue(end, words)
+
+    def _write(self, setting: _Setting, address: Value, wanted: Value, words: list[Value]) -> None:
+        builder, regular = self._builder, setting.regular
+        atomic, plain = _between(setting.operation, 0, Update.XOR), regular & setting.whole
+        require(builder, regular | atomic, Stall.TMU_SETTING)
+        end = self._reserve(atomic.select(1, 0))
+        if plain.constant != 0:
+            builder.access(Op.SCATTER, address, wanted & plain, *words, imm=len(words))
+            self.has_stored = True
+        if plain.constant != 1:
+            shift = setting.shift(address)
+            mask = (builder.constant(1) << setting.bits) - 1 << shift
+            operands = atomic.select(words[0], words[0] << shift), atomic.select(words[-1], mask)
+            how = atomic.select(setting.operation, Update.MERGE)
+            self._enqueue(end, [self._update(address, wanted & ~plain, how, *operands)])
+
+    def _update(self, *operands: Value) -> Value:
+        self.has_stored = True
+        return self._builder.access(Op.UPDATE, *operands)
+
+    def _reserve(self, count: Value) -> Value:
+        """Lengthen the queue, and return where it ended."""
+        end = self._builder.read(Hidden.QUEUED)
+        if count.constant != 0:
+            require(self._builder, _between(end + count, 0, QUEUE_WORDS), Stall.TMU_FULL)
+            self._builder.write(Hidden.QUEUED, end + count)
+        return end
+
+    def _enqueue(self, end: Value, words: list[Value]) -> None:
+        """Words that no room was reserved for lie past the end, where they do no harm."""
+        builder = self._builder
+        for start in range(QUEUE_WORDS) if end.constant is None else [end.constant]:
+            for place, word in zip(range(start, QUEUE_WORDS), words, strict=False):
+                before = builder.read(Hidden.QUEUE + place)
+                builder.write(Hidden.QUEUE + place, end.equals(start).select(word, before))
+
+
+def _between(value: Value, low: int, high: int) -> Value:
+    return (value - low).apply(Op.ULT, high - low + 1)

@@ -1,0 +1,20 @@
+"""Says why a job hangs, which the emulator knows and the hardware would not tell."""
+
+from gpureplay.families.v3d.diagnosis import MMU_FAULTS
+from gpureplay_emulator.shader.batch import ThreadFault
+from gpureplay_emulator.shader.ir import WARP
+from gpureplay_emulator.shader.translation import AccessError, Use
+from gpureplay_emulator.v3d.qpu.lifter import offset_of
+from gpureplay_emulator.v3d.qpu.stalls import Stall
+
+_VERBS = {Use.READ: "read", Use.WRITE: "wrote to", Use.EXECUTE: "fetched code at"}
+_REASONS = {event.low: meaning for event, meaning in MMU_FAULTS.items()}
+
+
+def explain(fault: ThreadFault) -> str:
+    where = f"thread {fault.thread // WARP}, at or after offset {offset_of(fault.block):#x}"
+    if isinstance(error := fault.cause, AccessError):
+        reason = _REASONS.get(error.code, "no memory lies behind the page")
+        return f"{where}: it {_VERBS[error.use]} {error.address:#x}, but {reason}"
+    assert isinstance(fault.cause, int)
+    return f"{where}: {Stall(fault.cause).meaning}"

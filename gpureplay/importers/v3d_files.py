@@ -1,0 +1,85 @@
+"""Parses the ftrace logs and the memory dumps that the GPUReplay authors' V3D recorder writes."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NoReturn
+
+from attrs import frozen
+
+from gpureplay.errors import RecordingError
+from gpureplay.files import read_bytes
+from gpureplay.recording.dump import Dump
+from gpureplay.recording.limits import MAX_MEMORY
+
+_TRACED = re.compile(r"\sv3d_(?:access_reg|map_gpu_region|submit_\w+)\s*:", re.IGNORECASE)
+_EVENT = re.compile(r"\s(\d{1,12})[.,](\d{1,9})\s*:\s+(\w+)\s*:(.*)", re.ASCII)
+_FIELD = re.compile(r"""(\w+)\s*=\s*([^\s,;"]+)""")
+_ENTRIES = re.compile(r"entries-written:\s*(\d{1,18})/(\d{1,18})", re.IGNORECASE)
+_LOST = re.compile(r"\[LOST \d+ EVENTS\]", re.IGNORECASE)
+
+_ELF = struct.Struct("<6s26xQ14xHH6x")
+_ELF_MAGIC = b"\x7fELF\x02\x01"
+_SEGMENT = struct.Struct("<I4xQQ8xQQ8x")
+_LOAD = 1
+
+
+@frozen
+class Event:
+    line: int
+    time_ns: int
+    name: str
+    fields: Mapping[str, str]
+
+    def text(self, key: str) -> str:
+        if key not in self.fields:
+            self.refuse(f"{self.name} lacks its '{key}'")
+        return self.fields[key]
+
+    def number(self, key: str) -> int:
+        if not re.fullmatch(r"0x[0-9a-f]{1,8}|-?\d{1,9}", text := self.text(key), re.I | re.ASCII):
+            self.refuse(f"{key} is '{text[:20]}', not a 32-bit number")
+        return int(text, 16 if "x" in text.lower() else 10)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise RecordingError(f"line {self.line}: {reason}")
+
+
+def read_events(text: str) -> Iterator[Event]:
+    """Those of the V3D driver. A log may hold others too."""
+    for number, line in enumerate(text.split("\n"), 1):
+        counts = _ENTRIES.search(line)
+        if _LOST.search(line) or (counts and int(counts[1]) < int(counts[2])):
+            raise RecordingError(
+                f"line {number}: the kernel dropped events; raise buffer_size_kb and trace again"
+            )
+        if line.lstrip().startswith("#"):
+            continue
+        if (match := _EVENT.search(f" {line}")) is None:
+            if _TRACED.search(f" {line}"):
+                raise RecordingError(f"line {number}: the event has no timestamp")
+        elif (name := match[3].lower()).startswith("v3d_"):
+            fields = {key.lower(): value for key, value in _FIELD.findall(match[4])}
+            yield Event(number, int(match[1] + match[2].ljust(9, "0")), name, fields)
+
+
+def read_elf(path: Path) -> list[tuple[int, Dump]]:
+    """The GPU address and the content of each buffer in a core file."""
+    data = memoryview(read_bytes(path, MAX_MEMORY))
+    if len(data) < _ELF.size or data[: len(_ELF_MAGIC)] != _ELF_MAGIC:
+        raise RecordingError(f"{path.name} is not a little-endian ELF64 file")
+    _, table, entry_size, count = _ELF.unpack_from(data)
+    if (count and entry_size < _SEGMENT.size) or table + entry_size * count > len(data):
+        raise RecordingError(f"{path.name} is damaged, in its table of segments")
+    segments, total = [], 0
+    for index in range(count):
+        kind, offset, address, stored, size = _SEGMENT.unpack_from(data, table + index * entry_size)
+        if kind != _LOAD:
+            continue
+        total += stored
+        if stored > size or max(offset + stored, total) > len(data):
+            raise RecordingError(f"{path.name} is truncated or damaged, in segment {index}")
+        dump = Dump.of(data[offset : offset + stored])
+        segments.append((address, Dump(size, dump.extents, dump.load)))
+    return segments
