@@ -249,12 +249,18 @@ def test_threads_meet_at_a_barrier_and_take_turns_at_a_switch():
         ("top: b top\nmov tmua, rf10\nnop\nnop", "more words than its queues hold"),
         ("b rf10\nnop\nnop\nnop", "out of its program"),
         ("b lr\nnop\nnop\nnop", "out of its program"),
-        ("shl r0, r1, 12\nadd tmua, rf10, r0", "read 0x25000, but the page is not mapped"),
-        ("mov tmud, 1\nmov r0, 2\nshl tmua, r0, -16", "wrote to 0x20000, but the page may not be written"),
+        (
+            "shl r0, r1, 12\nadd tmua, rf10, r0",
+            "1, in the block at offset 0x..: it read 0x25000, but the page is not mapped",
+        ),
+        (
+            "mov tmud, 1\nmov r0, 2\nshl tmua, r0, -16",
+            "wrote to 0x20000, but the page may not be written",
+        ),
         ("mov unifa, 4\nldunifa", "read 0x4, but the page is not mapped"),
         ("b +65536\nnop\nnop\nnop", "fetched code at 0x30080"),
     ],
 )
 def test_a_program_that_cannot_go_on_says_why(body, cause):
-    with pytest.raises(GpuError, match=f"thread 0, at or after offset .*{cause}"):
+    with pytest.raises(GpuError, match=f"thread 0, lane .*{cause}"):
         run(body + "\n")

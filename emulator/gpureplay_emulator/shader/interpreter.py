@@ -144,9 +144,9 @@ class Interpreter:
             self._run(address, group)
         except LanesFaultError as error:
             faulting = np.broadcast_to(error.faulting, group.lanes.shape)
-            lowest = int(np.where(faulting, group.lanes, self._batch.threads).argmin())
-            cause = error.errors[lowest if len(error.faulting) > 1 else 0]
-            self._batch.note_fault(int(group.lanes[lowest]), address, cause)
+            lowest = min(error.errors, key=group.lanes.__getitem__)
+            lane = group.lanes[lowest] if len(error.faulting) > 1 else group.lanes.min()
+            self._batch.note_fault(int(lane), address, error.errors[lowest])
             if not faulting.all():
                 self._ready[address] = [group.subset(~faulting, live)]
 
@@ -168,7 +168,10 @@ class Interpreter:
             registers[register] = values[index]
         if self._probe:
             threads = group.lanes + self._batch.first_thread
-            self._probe(Visit(address, routine.block, threads, values))
+            visit = Visit(address, routine.block, threads, values)
+            self._probe(
+                lockstep.as_single_threads(visit) if self._launch.shader.lockstep else visit
+            )
         self._count(routine, group)
 
         match routine.block.exit:

@@ -5,7 +5,7 @@ Every result bit is defined: see `arithmetic`. A block makes at most one memory 
 no register before its end, so a thread can always be stopped, or restarted, at a block's start.
 
 In a *lockstep* program, each `WARP` neighbouring threads always branch alike, may read each other's
-values, and fault together. Its blocks may make many accesses, but only the last ones may write.
+values, and fault together. A block may also fetch uniforms, but not after it has written memory.
 """
 
 from collections.abc import Mapping
@@ -108,6 +108,8 @@ class Op(Enum):
 LOADS = (Op.LOAD, Op.GATHER)
 STORES = (Op.STORE, Op.SCATTER)
 MAY_FAULT = frozenset({*LOADS, *STORES, Op.UPDATE, Op.FETCH, Op.REQUIRE})
+FROM_OTHERS = (Op.GATHER, Op.UPDATE, Op.SHUFFLE, Op.ANY)
+"""What one thread of a warp cannot work out again by itself."""
 
 
 class Update(IntEnum):
@@ -234,6 +236,6 @@ class Block:
 @frozen(eq=False)
 class Program:
     blocks: Mapping[int, Block] = field(repr=False)
-    """By address: the offset from the shader's start, or a number that grows with it."""
+    """By offset from the shader's start. Several for one offset differ in bits that it lacks."""
     live: Mapping[int, frozenset[int]] = field(repr=False)
     """For each block, the registers whose values still matter at its start."""

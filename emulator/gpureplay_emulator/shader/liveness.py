@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from attrs import evolve
 
-from gpureplay_emulator.shader.ir import MAY_FAULT, Block, Branch, Op, Program
+from gpureplay_emulator.shader.ir import FROM_OTHERS, MAY_FAULT, Block, Branch, Op, Program
+
+_KEPT = MAY_FAULT.union(FROM_OTHERS)
 
 
 def link(blocks: Mapping[int, Block]) -> Program:
@@ -35,8 +37,8 @@ def _needed(block: Block, live_after: frozenset[int]) -> set[int]:
         needed.add(block.exit.condition)
     for index in reversed(range(len(block.code))):
         instruction = block.code[index]
-        # A load whose result goes unread can still fault.
-        if index in needed or instruction.op in MAY_FAULT:
+        # A load whose result goes unread can still fault, and a debugger shows what it gave.
+        if index in needed or instruction.op in _KEPT:
             needed.add(index)
             needed.update(instruction.args)
     return needed

@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from gpureplay.device import PAGE_SIZE
 from gpureplay_emulator.shader.arithmetic import Lanes
-from gpureplay_emulator.shader.ir import WARP, Op, Update
+from gpureplay_emulator.shader.ir import FROM_OTHERS, WARP, Instruction, Op, Type, Update
+from gpureplay_emulator.shader.observer import Visit
 from gpureplay_emulator.shader.translation import AccessError, LanesFaultError, Use, VirtualMemory
 
 _SIGN = 1 << 31
+_NOWHERE = np.array([1 << 48], np.uint64)
 _UPDATES: dict[int, Callable[[int, int, int], int]] = {
     Update.ADD: lambda old, a, _: old + a,
     Update.SUB: lambda old, a, _: old - a,
@@ -32,6 +35,38 @@ def word_addresses(addresses: Lanes, words: int) -> Lanes:
     starts = addresses.astype(np.uint64)[:, None]
     moved: Lanes = starts + np.arange(0, 4 * words, 4, dtype=np.uint64)
     return starts & 0xFFFF_FFF0 | moved & 12
+
+
+def as_single_threads(visit: Visit) -> Visit:
+    """What a probe sees: a block of plain loads and stores, which are all that it need know.
+
+    The first load is from nowhere, and gives what a `Stepper` needs: the words `FROM_OTHERS`.
+    """
+    code: list[Instruction] = []
+    values: list[Lanes | None] = []
+
+    def add(op: Op, result: Lanes | None, addresses: Lanes, *stored: Lanes) -> None:
+        args = tuple(range(len(code), len(code) + 1 + len(stored)))
+        code.extend(Instruction(Op.REGISTER, Type.I32) for _ in args)
+        code.append(Instruction(op, Type.WORDS, args, 1))
+        values.extend((addresses, *stored, result))
+
+    results = zip(visit.block.code, visit.values, strict=True)
+    rows = [row for i, value in results if i.op in FROM_OTHERS for row in np.atleast_2d(value)]
+    if rows:
+        add(Op.LOAD, np.array(np.broadcast_arrays(*rows), np.uint32), _NOWHERE)
+    for op, _, args, count in visit.block.code:
+        if op in (Op.GATHER, Op.SCATTER, Op.UPDATE):
+            addresses, wanted, *operands = (visit.values[arg] for arg in args)
+            for word, places in enumerate(word_addresses(addresses, count or 1).T):
+                stored = [] if op is Op.GATHER else [operands[word if count else 1] * wanted]
+                add(
+                    Op.STORE if stored else Op.LOAD,
+                    _NOWHERE[None],
+                    np.where(wanted, places, _NOWHERE),
+                    *stored,
+                )
+    return visit._replace(block=evolve(visit.block, code=tuple(code), writes=()), values=values)
 
 
 def _gather(memory: VirtualMemory, words: int, addresses: Lanes, wanted: Lanes) -> Lanes:
@@ -121,12 +156,11 @@ def _by_thread(error: LanesFaultError, words: int) -> list[tuple[int, object]]:
 
 
 def _by_warp(count: int, errors: Mapping[int, object]) -> LanesFaultError:
-    """A whole warp faults, with the error of its lowest faulting thread."""
-    first = {int(n) // WARP * WARP: errors[n] for n in sorted(errors, reverse=True)}
+    """One thread's error stops its whole warp."""
     faulting = np.zeros(count, np.bool_)
-    for start in first:
+    for start in {thread - thread % WARP for thread in errors}:
         faulting[start : start + WARP] = True
-    return LanesFaultError(faulting, first)
+    return LanesFaultError(faulting, errors)
 
 
 ACCESSES: dict[Op, Callable[..., Any]] = {

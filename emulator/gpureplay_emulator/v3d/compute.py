@@ -1,6 +1,7 @@
 """Reads a compute job's shader out of GPU memory, ready to run."""
 
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -75,28 +76,29 @@ def code_at(memory: VirtualMemory, address: int) -> bytes:
     return code
 
 
-def lifter_for(
-    memory: VirtualMemory, config: ComputeConfig, code: bytes, strays: list[int]
-) -> "Lifter":
-    """`strays` collects the offsets that it fetches from outside `code`."""
+def lifter_for(config: ComputeConfig, code: bytes, fetch_stray: Callable[[int], int]) -> "Lifter":
+    """`fetch_stray(offset)` gives a word from outside `code`."""
     # Deferred, since a replay whose shaders are all cached has no use for it.
     from gpureplay_emulator.v3d.qpu.lifter import Lifter
 
     def fetch(offset: int) -> int:
-        word = code[offset : offset + INSTRUCTION_SIZE] if offset >= 0 else b""
-        if not word:
-            strays.append(offset)
-            word = memory.read(config.code + offset & WORD_MASK, INSTRUCTION_SIZE, Use.EXECUTE)
-        return int.from_bytes(word, "little")
+        if not 0 <= offset < len(code):
+            return fetch_stray(offset)
+        return int.from_bytes(code[offset : offset + INSTRUCTION_SIZE], "little")
 
-    return Lifter(
-        fetch, config.code, len(code), final=config.single_segment, take_turns=_needs(code).barriers
-    )
+    final, take_turns = config.single_segment, _needs(code).barriers
+    return Lifter(fetch, config.code, len(code), final=final, take_turns=take_turns)
 
 
 def _lift(memory: VirtualMemory, config: ComputeConfig, code: bytes) -> tuple[Program, bool]:
-    strays: list[int] = []
-    return link(lifter_for(memory, config, code, strays).blocks()), not strays
+    strays = []
+
+    def fetch_stray(offset: int) -> int:
+        strays.append(offset)
+        word = memory.read(config.code + offset & WORD_MASK, INSTRUCTION_SIZE, Use.EXECUTE)
+        return int.from_bytes(word, "little")
+
+    return link(lifter_for(config, code, fetch_stray).blocks()), not strays
 
 
 @lru_cache(maxsize=1024)

@@ -68,7 +68,7 @@ class Dispatcher(Storage):
 
     def _start_queued(self) -> None:
         if self.queued and not self.active:
-            self.active, self.queued = True, False
+            self.active, self.queued, self.fault = True, False, None
             for n in _WORDS:
                 self._values[f"CSD_CURRENT_CFG{n}"] = self.read(f"CSD_QUEUED_CFG{n}")
             self._clock.call_in(timing.DISPATCH, self._begin)
@@ -82,7 +82,7 @@ class Dispatcher(Storage):
         memory.snapshots.clear()
         with suppress(AccessError):
             memory.snapshot(config.uniforms)
-        self._began, self.fault = self._clock.now, None
+        self._began = self._clock.now
         self.dispatch = Dispatch(
             read_launch(memory, config), memory, self._engine, timing.round_time
         )

@@ -11,10 +11,14 @@ _VERBS = {Use.READ: "read", Use.WRITE: "wrote to", Use.EXECUTE: "fetched code at
 _REASONS = {event.low: meaning for event, meaning in MMU_FAULTS.items()}
 
 
+def reason_for(error: AccessError) -> str:
+    return _REASONS.get(error.code, "no memory lies behind the page")
+
+
 def explain(fault: ThreadFault) -> str:
-    where = f"thread {fault.thread // WARP}, at or after offset {offset_of(fault.block):#x}"
+    where = "thread {}, lane {}".format(*divmod(fault.thread, WARP))
+    where += f", in the block at offset {offset_of(fault.block):#x}"
     if isinstance(error := fault.cause, AccessError):
-        reason = _REASONS.get(error.code, "no memory lies behind the page")
-        return f"{where}: it {_VERBS[error.use]} {error.address:#x}, but {reason}"
+        return f"{where}: it {_VERBS[error.use]} {error.address:#x}, but {reason_for(error)}"
     assert isinstance(fault.cause, int)
     return f"{where}: {Stall(fault.cause).meaning}"

@@ -32,7 +32,6 @@ class V3dGpu(EmulatedGpu):
         self.caches = Caches(self.clock)
         self.mmu = Mmu(ram, self.clock, lines[Line.HUB], self.caches)
         self.dispatcher = Dispatcher(self.clock, lines[Line.CORE], self.mmu, self.caches, engine)
-        self.slots = [self.dispatcher]
         self._running = True
         self._blocks: dict[str, Storage | InterruptController] = {
             **{f"{line.name}_INT_": block for line, block in lines.items()},

@@ -45,7 +45,8 @@ class CompiledShader:
         width = WARP if launch.shader.lockstep else 1  # Compiled code takes a warp for a thread.
         if lane != _NONE:
             address, block = struct.unpack_from("=Qq", batch.registers[lane].data)
-            batch.note_fault(width * lane, block, _cause(launch, memory, block, address))
+            within, address = divmod(address, 1 << 40) if width > 1 else (0, address)
+            batch.note_fault(width * lane + within, block, _cause(launch, memory, block, address))
         return Work(width * issues, width * instructions, width * 4 * words, stored, longest)
 
     def _enter(self, context: "ctypes.Array[ctypes.c_uint64]", *, leader: bool) -> None:

@@ -1,7 +1,7 @@
 ; The accesses of lockstep programs, compiled once for all shaders.
 ;
 ; `buffer` holds rows of a word for each thread: the addresses, and then the words. An access
-; returns the address of the lowest thread that faults, or else -1.
+; returns the address of the lowest thread that faults, with its number from bit 40 on, or else -1.
 
 declare i16 @llvm.cttz.i16(i16, i1)
 declare i32 @llvm.umin.i32(i32, i32)
@@ -68,7 +68,10 @@ found:
   store i64 %offset, ptr %offset_at
   br label %next
 refused:
-  ret i64 %address
+  %culprit = zext i16 %lane to i64
+  %high = shl i64 %culprit, 40
+  %details = or i64 %high, %address
+  ret i64 %details
 done:
   ret i64 -1
 }

@@ -195,13 +195,17 @@ class _Selector:
         words = len(access.results or names)
         whole = access.immediate in self._aligned and self._alignments[index] == VECTOR_BITS
         distance = self._emit("shl", self._places[index], Immediate(2))
-        address = self._emit("add", distance, Uniform(argument=access.immediate))
-        for first in range(1 if whole else words):
+        pointer = Uniform(argument=access.immediate)
+        addresses: list[tuple[Source, Source | Uniform]] = [(distance, pointer)]
+        if words > 1 and not whole:
+            start = self._emit("add", distance, pointer)
+            addresses = [(start, Immediate(4 * n)) for n in range(words)]
+        for first, address in enumerate(addresses):
             if whole and words > 1:
                 self.append("not", "tmuc", Immediate(7 - words))
             for name in names if whole else names[first : first + 1]:
                 self.append("mov", "tmud", self._places[name])
-            self.append("add", "tmua", address, Immediate(4 * first), flag=self._active(mask))
+            self.append("add", "tmua", *address, flag=self._active(mask))
         if access.results:
             self.append("thrsw")
         self._places |= {name: self._emit("ldtmu") for name in access.results}

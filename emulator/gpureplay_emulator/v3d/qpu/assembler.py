@@ -39,7 +39,7 @@ def assemble(text: str) -> bytes:
     number, code = 0, bytearray()
     try:
         for number, line in enumerate(text.lstrip("\ufeff").lower().splitlines(), 1):
-            rest = line.partition("#")[0]
+            rest = "" if line.startswith(";") else line.partition("#")[0]
             while match := _LABEL.match(rest):
                 if match[1] in labels:
                     raise QpuError(f"there is a label '{match[1]}' already")

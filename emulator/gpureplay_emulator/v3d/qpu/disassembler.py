@@ -17,12 +17,14 @@ from gpureplay_emulator.v3d.qpu.syntax import (
     QpuError,
 )
 
-_ADD_WIDTH, _MUL_WIDTH = 28, 24
+_ADD_WIDTH = 22
 
 
 class Line(NamedTuple):
     offset: int
     text: str
+    target: int | None = None
+    """The offset that it branches to, if that has a label."""
 
 
 def disassemble(code: bytes) -> str:
@@ -43,11 +45,12 @@ def listing(code: bytes) -> Iterator[Line]:
     for offset, instruction in decoded.items():
         if offset in labels:
             yield Line(offset, f"{labels[offset]}:")
+        target = targets.get(offset)
         if isinstance(instruction, QpuError):
             text = f".word {words[offset]:#018x}  # {instruction}"
         else:
-            text = format_instruction(instruction, labels.get(targets.get(offset, -1)))
-        yield Line(offset, f"    {text}")
+            text = format_instruction(instruction, labels.get(-1 if target is None else target))
+        yield Line(offset, f"    {text}", target if target in labels else None)
 
 
 def format_instruction(instruction: Instruction, label: str | None = None) -> str:
@@ -77,8 +80,8 @@ def _alu(alu: Alu) -> str:
     if alu.rotation is not None:
         signals.append(f"rot.{alu.rotation or 'r5'}")
     parts = [_operation(alu.add).ljust(_ADD_WIDTH)]
-    if signals or alu.mul.name != "nop":
-        parts.append(_operation(alu.mul).ljust(_MUL_WIDTH))
+    if alu.mul.name != "nop":
+        parts.append(_operation(alu.mul))
     return " ; ".join(parts + signals).rstrip()
 
 

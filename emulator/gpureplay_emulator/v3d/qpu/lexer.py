@@ -16,8 +16,8 @@ class QpuLexer(RegexLexer):
     aliases = ("qpu",)
     tokens: ClassVar[dict[str, list[Any]]] = {
         "root": [
+            (r"^;.*|#.*", Comment.Single),
             (r"\s+", Whitespace),
-            (r"#.*", Comment.Single),
             (r"\w+:", Name.Label),
             (r"nop\b", Comment),
             (r"b\b[\w.]*", Keyword.Reserved),

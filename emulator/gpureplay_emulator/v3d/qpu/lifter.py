@@ -1,5 +1,6 @@
 """Follows a QPU program's control flow, and lifts it to a lockstep program of the IR."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from gpureplay_emulator.shader import ir
 from gpureplay_emulator.shader.builder import Builder
 from gpureplay_emulator.shader.ir import Op
+from gpureplay_emulator.shader.stepper import Effect
 from gpureplay_emulator.shader.translation import AccessError
 from gpureplay_emulator.v3d.qpu.decoder import decode
 from gpureplay_emulator.v3d.qpu.payload import KNOWN_AT_START, prologue
@@ -22,11 +24,12 @@ from gpureplay_emulator.v3d.qpu.syntax import (
     Instruction,
     QpuError,
 )
-from gpureplay_emulator.v3d.qpu.thread import Effect, Thread
+from gpureplay_emulator.v3d.qpu.thread import Thread
 
 _ARRIVED, _SEARCHING, _FOUND = range(DELAY_SLOTS + 1, DELAY_SLOTS + 4)
 _ENDED = 3
 _NOP = Alu()
+_VARIANTS, _FAR = INSTRUCTION_SIZE - 1, 4 * LONGEST_CODE
 
 
 class Place(NamedTuple):
@@ -41,16 +44,12 @@ class Place(NamedTuple):
     final: bool = False
     """Two thread switches have come back to back, so the next is the end."""
 
-    @property
-    def address(self) -> int:
-        """Of its block."""
-        state = self.after_branch << 6 | self.after_end << 4 | self.staged << 1 | self.final
-        return self.offset << 6 | state
-
 
 def offset_of(address: int) -> int:
     """Where the block with an address starts."""
-    return (address >> 9) * INSTRUCTION_SIZE if address != ir.ENTRY else 0
+    return (
+        0 if address == ir.ENTRY else (address + _FAR // 2) % _FAR - _FAR // 2 & -INSTRUCTION_SIZE
+    )
 
 
 class Lifter:
@@ -67,6 +66,9 @@ class Lifter:
         self._fetch = fetch
         self._start = start
         self._first = Place(0, final=final)
+        self._addresses: dict[Place, int] = {}
+        self._plain: set[int] = set()
+        self._variants: Counter[int] = Counter()
         self.effects: dict[int, list[Effect]] = {}
         branches = dict(self._branches(size))
         self._computed = [at + BRANCH_ORIGIN for at, branch in branches.items() if branch.link]
@@ -80,12 +82,12 @@ class Lifter:
     def blocks(self) -> dict[int, ir.Block]:
         """Each is lifted with the constants that all ways into it agree on."""
         known, pending = {self._first: dict(KNOWN_AT_START)}, [self._first]
-        blocks = {ir.ENTRY: prologue(self._first.address)}
+        blocks = {ir.ENTRY: prologue(self._address(self._first))}
         while pending:
             place, builder = pending.pop(), Builder()
             for register, number in known[place].items():
                 builder.write(register, builder.constant(number))
-            blocks[place.address], following = self._lift(place, builder)
+            blocks[self._address(place)], following = self._lift(place, builder)
             after = {r: n for r in KNOWN_AT_START if (n := builder.read(r).constant) is not None}
             for successor in following:
                 agreed = dict(after.items() & known.get(successor, after).items())
@@ -93,6 +95,16 @@ class Lifter:
                     known[successor] = agreed
                     pending.append(successor)
         return _reachable(blocks)
+
+    def _address(self, place: Place) -> int:
+        """A block's offset, as a rule. Others there take its spare low bits, then high ones."""
+        if place not in self._addresses:
+            first = place.after_branch < _ARRIVED and place.offset not in self._plain
+            self._variants[place.offset] += not first
+            self._plain.update([place.offset] * first)
+            high, low = divmod(0 if first else self._variants[place.offset], _VARIANTS)
+            self._addresses[place] = place.offset + low + high * _FAR
+        return self._addresses[place]
 
     def _branches(self, size: int) -> Iterator[tuple[int, Branch]]:
         for offset in range(0, size, INSTRUCTION_SIZE):
@@ -122,7 +134,7 @@ class Lifter:
 
     def _lift(self, place: Place, builder: Builder) -> tuple[ir.Block, list[Place]]:
         thread = Thread(builder, place.staged)
-        self.effects[place.address] = thread.effects
+        self.effects[self._address(place)] = thread.effects
         issues = busy = 0
         following: list[Place] = []
         exit: ir.Exit = ir.End()
@@ -136,8 +148,11 @@ class Lifter:
                 issues, busy = issues + 1, busy + (instruction != _NOP)
                 joins = place.offset in self._leaders and not place.after_branch
                 yields = self._take_turns and _switches(instruction)
-                if thread.tmu.has_stored or thread.at_barrier or joins or yields:
-                    exit, following = ir.Jump(place.address, thread.at_barrier, yields), [place]
+                if thread.has_accessed or thread.at_barrier or joins or yields:
+                    exit, following = (
+                        ir.Jump(self._address(place), thread.at_barrier, yields),
+                        [place],
+                    )
                     break
         except StallError as error:
             exit = ir.Trap(error.stall)
@@ -159,7 +174,7 @@ class Lifter:
                     final = True
                 elif final and not self._switches_at(offset + INSTRUCTION_SIZE):
                     after_end = 1
-            thread.execute(instruction, offset)
+            thread.execute(instruction)
         return Place(offset + INSTRUCTION_SIZE, after_branch, after_end, thread.tmu.staged, final)
 
     def _switches_at(self, offset: int) -> bool:
@@ -180,11 +195,11 @@ class Lifter:
             assert isinstance(branch, Branch)
             offset = self._target(place.offset - BRANCH_ORIGIN, branch)
             # Without any return address to search for, the target is bound to be refused.
-            taken = self._search or Place(-LONGEST_CODE) if offset is None else Place(offset)
+            taken = self._search or Place(LONGEST_CODE) if offset is None else Place(offset)
             condition = builder.read(Hidden.TAKEN).equals(1) if branch.condition else None
             ways = [taken, onward] if condition else [taken]
         ways = [place._replace(offset=way.offset, after_branch=way.after_branch) for way in ways]
-        addresses = [way.address for way in ways]
+        addresses = [self._address(way) for way in ways]
         if condition is None or addresses[0] == addresses[1]:
             return ir.Jump(addresses[0]), ways
         return ir.Branch(condition.index, *addresses), ways

@@ -1,9 +1,8 @@
 """What one instruction does to a QPU thread, as IR. It reads all that it needs before it writes."""
 
-from attrs import Factory, define
-
 from gpureplay_emulator.shader.builder import Builder, Value
 from gpureplay_emulator.shader.ir import WARP, Op, System
+from gpureplay_emulator.shader.stepper import Effect
 from gpureplay_emulator.v3d.qpu import opcodes
 from gpureplay_emulator.v3d.qpu.functions import SPECIAL
 from gpureplay_emulator.v3d.qpu.meaning import (
@@ -38,28 +37,25 @@ _STREAMS = {
 }
 
 
-@define
-class Effect:
-    """What an instruction did, for a debugger: values by their index in the block."""
-
-    offset: int
-    results: list[tuple[str, int]] = Factory(list)
-    address: int | None = None
-    stored: tuple[int, ...] = ()
-
-
 class Thread:
     def __init__(self, builder: Builder, staged: int) -> None:
         self._builder = builder
         self.tmu = Tmu(builder, staged)
         self.at_barrier = False
         self.effects: list[Effect] = []
+        """One for each instruction, for a debugger."""
+        self._results: list[tuple[int | None, int]] = []
         self._flags: dict[Hidden, Value] = {}
         self._request: tuple[Value, Value, bool] | None = None
 
-    def execute(self, alu: Alu, offset: int) -> None:
+    @property
+    def has_accessed(self) -> bool:
+        """Then the block must end."""
+        return self._request is not None
+
+    def execute(self, alu: Alu) -> None:
         """Raises `StallError`."""
-        self.effects.append(Effect(offset))
+        self._results = []
         operations = [operation for operation in (alu.add, alu.mul) if operation.name != "nop"]
         results = [self._compute(operation) for operation in operations]
         if alu.rotation is not None and alu.mul.name != "nop":
@@ -74,12 +70,13 @@ class Thread:
             self._write(destination, value, self._condition(""))
         if self._request:
             self._access(*self._request)
+        self.effects.append(Effect(tuple(self._results), self.has_accessed))
 
     def decide(self, branch: Branch, offset: int) -> None:
         """All that a branch does before its delay slots."""
         builder, taken = self._builder, self._taken(branch)
-        self.effects.append(Effect(offset, [("taken", taken.index)]))
         builder.write(Hidden.TAKEN, taken.select(1, 0))
+        self.effects.append(Effect(((Hidden.TAKEN, builder.read(Hidden.TAKEN).index),)))
         if branch.target not in ("relative", "absolute"):
             target = self._pointer(branch.target) - builder.uniform(Setting.CODE)
             builder.write(Hidden.TARGET, target)
@@ -162,15 +159,18 @@ class Thread:
 
     def _rotated(self, result: Result, operation: Operation, lanes: int) -> Result:
         whole = all(operand.source in ACCUMULATORS for operand in operation.operands)
-        span, amount = WARP if whole else QUAD, from_lane(self._builder.read(NAMED["r5"]), 0)
+        span = WARP if whole else QUAD
 
         def rotated(value: Value) -> Value:
             if lanes:
                 return rotate(value, lanes, span)
+            amount = from_lane(self._builder.read(NAMED["r5"]), 0)
             for bit in (1, 2, 4, 8):
                 value = (amount & bit).equals(0).select(value, rotate(value, bit, span))
             return value
 
+        if operation.flag in ("", *opcodes.CONDITIONS):
+            return result._replace(value=rotated(result.value))
         return Result(*map(rotated, result))
 
     def _signal(self, name: str, destination: str) -> tuple[str, Value]:
@@ -201,7 +201,7 @@ class Thread:
             self._flags[Hidden.FLAG_A] = before & test if how[:3] == "and" else ~(before | test)
         for register, flag in self._flags.items():
             self._builder.write(register, flag.select(1, 0))
-        self.effects[-1].results.append(("flag a", self._flags[Hidden.FLAG_A].index))
+        self._results.append((Hidden.FLAG_A, self._builder.read(Hidden.FLAG_A).index))
 
     def _set(self, register: int, value: Value, condition: Value) -> None:
         self._builder.write(register, condition.select(value, self._builder.read(register)))
@@ -219,16 +219,14 @@ class Thread:
             value = shuffle(value, (n - n % QUAD for n in range(WARP)))
         if name in NAMED:
             self._set(NAMED[name], value, condition)
-            value = builder.read(NAMED[name])
-        elif name == NOWHERE:
-            return
-        else:
+            self._results.append((NAMED[name], builder.read(NAMED[name]).index))
+        elif name != NOWHERE:
             self._write_to_unit(name, value, condition)
-        self.effects[-1].results.append((name, value.index))
 
     def _write_to_unit(self, name: str, value: Value, condition: Value) -> None:
         match name:
             case "tmud":
+                self._results.append((Hidden.STAGE + self.tmu.staged, value.index))
                 self.tmu.stage(value)
             case "tmua" | "tmuau" if self._request is None:
                 enabled = ~self._builder.read(Hidden.ENABLED).equals(0)
@@ -243,8 +241,6 @@ class Thread:
 
     def _access(self, address: Value, wanted: Value, configured: bool) -> None:
         """It comes last, since nothing in a block may fault after a store."""
-        self._request = None
         if configured:
             self._builder.write(Hidden.TMU_CONFIG, self._next_uniform(Hidden.STREAM))
-        self.effects[-1].stored = tuple(word.index for word in self.tmu.request(address, wanted))
-        self.effects[-1].address = address.index
+        self.tmu.request(address, wanted)

@@ -43,7 +43,6 @@ class Tmu:
         self._builder = builder
         self.staged = staged
         """How many words tmud has been given since the last request."""
-        self.has_stored = False
 
     def stage(self, word: Value) -> None:
         if self.staged == STAGE_WORDS:
@@ -51,8 +50,8 @@ class Tmu:
         self._builder.write(Hidden.STAGE + self.staged, word)
         self.staged += 1
 
-    def request(self, address: Value, wanted: Value) -> list[Value]:
-        """Store the staged words and return them, or without any, load. Uses one setting up."""
+    def request(self, address: Value, wanted: Value) -> None:
+        """Store the staged words, or without any, load. Uses one setting up."""
         builder = self._builder
         config = builder.read(Hidden.TMU_CONFIG)
         builder.write(Hidden.TMU_CONFIG, config >> 8 | 0xFF00_0000)
@@ -61,7 +60,6 @@ class Tmu:
             self._write(_Setting(config), address, wanted, words)
         else:
             self._read(_Setting(config), address, wanted)
-        return words
 
     def take(self) -> Value:
         builder = self._builder
@@ -92,8 +90,13 @@ class Tmu:
         if atomic.constant != 0:
             inverts = operation.equals(_INVERT)
             operand = operation.equals(_INCREMENT).select(1, -1)
-            old = self._update(
-                address, wanted & atomic, inverts.select(Update.XOR, Update.ADD), operand, operand
+            old = builder.access(
+                Op.UPDATE,
+                address,
+                wanted & atomic,
+                inverts.select(Update.XOR, Update.ADD),
+                operand,
+                operand,
             )
             words[0] = atomic.select(old, words[0])
         self._enqueue(end, words)
@@ -105,17 +108,14 @@ class Tmu:
         end = self._reserve(atomic.select(1, 0))
         if plain.constant != 0:
             builder.access(Op.SCATTER, address, wanted & plain, *words, imm=len(words))
-            self.has_stored = True
         if plain.constant != 1:
             shift = setting.shift(address)
             mask = (builder.constant(1) << setting.bits) - 1 << shift
             operands = atomic.select(words[0], words[0] << shift), atomic.select(words[-1], mask)
             how = atomic.select(setting.operation, Update.MERGE)
-            self._enqueue(end, [self._update(address, wanted & ~plain, how, *operands)])
-
-    def _update(self, *operands: Value) -> Value:
-        self.has_stored = True
-        return self._builder.access(Op.UPDATE, *operands)
+            self._enqueue(
+                end, [builder.access(Op.UPDATE, address, wanted & ~plain, how, *operands)]
+            )
 
     def _reserve(self, count: Value) -> Value:
         """Lengthen the queue, and return where it ended."""
