@@ -1,14 +1,17 @@
-"""The chips that can be emulated."""
+"""The chips that can be emulated. The V3D is imported on demand, for a quick start."""
+
+from typing import TYPE_CHECKING
 
 from gpureplay.families import DEFAULT_CHIP, find_chip
 from gpureplay_emulator.faults.mali import MaliSaboteur
 from gpureplay_emulator.faults.saboteur import Saboteur
-from gpureplay_emulator.faults.v3d import V3dSaboteur
 from gpureplay_emulator.mali.gpu import MaliGpu
 from gpureplay_emulator.mali.models import MODELS
 from gpureplay_emulator.memory import PhysicalMemory
 from gpureplay_emulator.shader.engine import Engine
-from gpureplay_emulator.v3d.gpu import V3dGpu
+
+if TYPE_CHECKING:
+    from gpureplay_emulator.v3d.gpu import V3dGpu
 
 
 def create_device(
@@ -17,19 +20,23 @@ def create_device(
     page_seed: int | None = None,
     executor: str | None = None,
     threads: int | None = None,
-) -> MaliGpu | V3dGpu:
+) -> "MaliGpu | V3dGpu":
     """A GPU fresh from power-on.
 
     With `page_seed`, it hands out physical pages in a random order. `executor` ("auto",
     "interpreter" or "compiler") and the number of host `threads` change only its speed.
     """
-    name, ram, engine = (
-        find_chip(gpu).name,
-        PhysicalMemory(page_seed=page_seed),
-        Engine(executor, threads),
-    )
-    return MaliGpu(MODELS[name], ram, engine) if name in MODELS else V3dGpu(ram, engine)
+    name, ram = find_chip(gpu).name, PhysicalMemory(page_seed=page_seed)
+    if name in MODELS:
+        return MaliGpu(MODELS[name], ram, Engine(executor, threads))
+    from gpureplay_emulator.v3d.gpu import V3dGpu
+
+    return V3dGpu(ram, Engine(executor, threads))
 
 
-def create_saboteur(gpu: MaliGpu | V3dGpu) -> Saboteur:
-    return MaliSaboteur(gpu) if isinstance(gpu, MaliGpu) else V3dSaboteur(gpu)
+def create_saboteur(gpu: "MaliGpu | V3dGpu") -> Saboteur:
+    if isinstance(gpu, MaliGpu):
+        return MaliSaboteur(gpu)
+    from gpureplay_emulator.faults.v3d import V3dSaboteur
+
+    return V3dSaboteur(gpu)

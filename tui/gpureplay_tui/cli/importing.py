@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import gpureplay
-from gpureplay.text import count, format_size
+from gpureplay.text import abridge, count, format_size, printable
 from gpureplay_tui.cli.common import check_writable, say
 
 
@@ -15,9 +15,10 @@ from gpureplay_tui.cli.common import check_writable, say
 @click.option("--setup-jobs", type=int, metavar="N", help="The first N jobs run only once.")
 @click.option("--buffers", metavar="FILE.toml", help="Names and shapes for the buffers.")
 def import_command(source: str, output: Path, setup_jobs: int | None, buffers: str | None) -> None:
-    """Convert a raw Mali trace into a .grp file.
+    """Convert a raw trace into a .grp file.
 
-    SOURCE is a folder with gr_io_history, gr_mem_contents and gr_sync_as.
+    SOURCE is a Mali folder with gr_io_history, gr_mem_contents and gr_sync_as, or a V3D ftrace log
+    with its mem_TAG.elf dumps beside it.
     """
     check_writable(output)
     save(gpureplay.import_trace(source, setup_jobs=setup_jobs, buffers=buffers), output)
@@ -26,4 +27,6 @@ def import_command(source: str, output: Path, setup_jobs: int | None, buffers: s
 def save(recording: gpureplay.Recording, path: Path) -> None:
     gpureplay.save(recording, path)
     contents = f"{count(len(recording.jobs), 'job')}, {count(len(recording.actions), 'action')}"
+    if missing := [dump.missing for dump in recording.dumps if dump.missing]:
+        say(printable(f"note: it cannot be replayed without {abridge(missing, 3)}"))
     say(f"wrote {path}: {contents}, {format_size(path.stat().st_size)}")

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from gpureplay import InputError, Recording, Role
+from gpureplay.importers import naming
 from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Phase
-from gpureplay.text import count, format_duration, format_size, printable
+from gpureplay.text import abridge, count, format_duration, format_size, printable
 from gpureplay_tui.cli.common import json_option, key_option, say, say_table
 from gpureplay_tui.sources import open_recording
 
@@ -29,6 +30,8 @@ def info(source: str, as_json: bool) -> None:
     stored = sum(dump.stored_size for dump in recording.dumps)
     say(f"GPU     {recording.chip.title} ({recording.gpu})")
     say(f"memory  {format_size(mapped)} mapped, {format_size(stored)} of it in dumps")
+    if missing := _missing_dumps(recording):
+        say(printable(f"missing {abridge(missing)}, so it can be browsed but not replayed"))
     for name, phase in _phases(recording).items():
         parts = [count(phase["actions"], "action")]
         if phase["jobs"]:
@@ -57,6 +60,8 @@ def verify(source: str, max_memory: str | None, key: Path | None) -> None:
     limit = MAX_MEMORY if max_memory is None else _parse_size(max_memory)
     recording, mapped = open_recording(source, limit, key)
     for dump in recording.dumps:
+        with naming(source):
+            dump.require()
         dump.load()
     facts = f"{count(len(recording.actions), 'action')}, maps {format_size(mapped)}"
     say(f"{source}: ok, {facts}" + (f", signed by {key}" if key else ""))
@@ -67,6 +72,10 @@ def _parse_size(text: str) -> int:
     if match is None:
         raise InputError(f"--max-memory takes a size such as 512K, 64M or 2G, not '{text}'")
     return int(float(match[1]) * 1024 ** " kmg".index(match[2] or " "))
+
+
+def _missing_dumps(recording: Recording) -> list[str]:
+    return [dump.missing for dump in recording.dumps if dump.missing]
 
 
 def _phases(recording: Recording) -> dict[str, dict[str, int]]:
@@ -85,6 +94,7 @@ def _facts(recording: Recording, mapped: int) -> dict[str, Any]:
         "jobs": len(recording.jobs),
         "actions": len(recording.actions),
         "mapped_bytes": mapped,
+        "missing_dumps": _missing_dumps(recording),
         "phases": _phases(recording),
         "buffers": [
             {
