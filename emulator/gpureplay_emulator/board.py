@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from gpureplay.device import PAGE_SIZE, Bytes, Pages
-from gpureplay.families.registers import WORD_MASK
 from gpureplay_emulator.clock import Clock
 from gpureplay_emulator.memory import RAM_BASE, PhysicalMemory
 from gpureplay_emulator.shader.engine import Engine
@@ -37,6 +36,10 @@ class EmulatedGpu(ABC):
         """Write a register without letting time pass."""
 
     @abstractmethod
+    def _is_working(self) -> bool:
+        """Whether a shader is running."""
+
+    @abstractmethod
     def _work_until(self, cycle: int) -> None:
         """Run the shaders up to a cycle."""
 
@@ -50,7 +53,7 @@ class EmulatedGpu(ABC):
 
     def write_register(self, offset: int, value: int) -> None:
         self.sleep(self.clock.stretch(REGISTER_ACCESS))
-        self.poke_register(offset, value & WORD_MASK)
+        self.poke_register(offset, value)
 
     def wait_for_interrupt(self, timeout_ns: int) -> int:
         deadline = self.clock.now + timeout_ns
@@ -63,6 +66,8 @@ class EmulatedGpu(ABC):
 
     def sleep(self, duration_ns: int) -> None:
         deadline = self.clock.now + duration_ns
+        if deadline < self.clock.next_due and not self._is_working():
+            self.clock.now = deadline  # Most register accesses find nothing going on.
         while self.clock.now < deadline:
             self._tick(deadline)
 

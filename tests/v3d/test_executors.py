@@ -23,7 +23,7 @@ SIZE = 12 << 10
 
 def outcome(code, seed, batches, **options):
     gpu = create_device(CHIP.name, **options)
-    driver = V3dDriver(gpu, CHIP.identity)
+    driver = V3dDriver(gpu, CHIP)
     shader, stream = driver.map(64 << 10, READ_ONLY), driver.map(4096, READ_ONLY)
     data = driver.map(SIZE, READ_WRITE)
     driver.write(shader, code)

@@ -3,15 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-import numpy as np
-
-from gpureplay.device import PAGE_SIZE
-from gpureplay.errors import InputError
 from gpureplay.families.mali import page_table
 from gpureplay.families.mali import registers as reg
 from gpureplay.families.mali.codes import AddressMode, JobCommand, Line, Status
-from gpureplay.text import suggest
-from gpureplay_emulator.faults.saboteur import Choices
+from gpureplay_emulator.faults.saboteur import Choices, check_options
 from gpureplay_emulator.faults.spec import FaultSpec
 from gpureplay_emulator.mali.address_space import AddressSpace
 from gpureplay_emulator.mali.descriptors import (
@@ -50,12 +45,7 @@ class MaliSaboteur:
             "bit": _BITS.get(spec.kind, 8),
             "source": 1 << reg.FAULT_SOURCE.width,
         }
-        for key, limit in limits.items():
-            if (value := spec.number(key) or 0) >= limit:
-                raise InputError(f"there is no {key} {value}; they go up to {limit - 1}")
-        for key, names in (("line", list(_LINES)), ("register", FLIPPABLE)):
-            if (name := spec.name(key)) is not None and name not in names:
-                raise InputError(f"{spec.kind} has no {key} '{name}'; {suggest(name, names)}")
+        check_options(spec, limits, {"line": _LINES, "register": FLIPPABLE})
 
     def strike(self, spec: FaultSpec) -> str:
         try:
@@ -91,13 +81,7 @@ def _shader(gpu: MaliGpu) -> int:
 
 
 def _live_word(gpu: MaliGpu, choices: Choices) -> int:
-    """Most mapped memory is blank, and a fault there would prove little."""
-    pages = _space(gpu).walker.mapped_pages()
-    choices.random.shuffle(pages)
-    for address, physical in pages:
-        if len(live := np.flatnonzero(np.frombuffer(gpu.ram.read(physical, PAGE_SIZE), "<u4"))):
-            return address + 4 * int(live[choices.random.randrange(len(live))])
-    return _job(gpu)
+    return choices.live_word(gpu.ram, _space(gpu).walker.mapped_pages()) or _job(gpu)
 
 
 def _flip(gpu: MaliGpu, address: int, bit: int, where: str = "") -> str:
@@ -140,20 +124,14 @@ def _hang_job(gpu: MaliGpu, choices: Choices) -> str:
     return "the job stopped making progress"
 
 
-def _line(choices: Choices) -> Line:
-    if name := choices.spec.name("line"):
-        return _LINES[name]
-    return choices.random.choice(list(Line)) if choices.seeded else Line.JOB
-
-
 def _lose_interrupt(gpu: MaliGpu, choices: Choices) -> str:
-    line = _line(choices)
+    line = choices.line(_LINES, Line.JOB)
     gpu.lines[line].cut = True
     return f"the {line.name} interrupt line stopped reaching the CPU"
 
 
 def _raise_interrupt(gpu: MaliGpu, choices: Choices) -> str:
-    line = _line(choices)
+    line = choices.line(_LINES, Line.JOB)
     status = reg.REGISTERS.by_name[f"{line.name}_IRQ_RAWSTAT"]
     usual = gpu.slots.index(_slot(gpu)) if line is Line.JOB else 0
     bit = choices.spec.number("bit")

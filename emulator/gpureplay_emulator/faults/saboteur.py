@@ -1,9 +1,18 @@
 """What a GPU family supplies to make faults happen."""
 
+from collections.abc import Collection, Mapping
 from random import Random
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+import numpy as np
+
+from gpureplay.device import PAGE_SIZE
+from gpureplay.errors import InputError
+from gpureplay.text import suggest
 from gpureplay_emulator.faults.spec import FaultSpec
+from gpureplay_emulator.memory import PhysicalMemory
+
+_L = TypeVar("_L")
 
 
 class Saboteur(Protocol):
@@ -40,3 +49,31 @@ class Choices:
         if given is not None:
             return given
         return self.random.randrange(below) if self.seeded or usual is None else usual
+
+    def line(self, lines: Mapping[str, _L], usual: _L) -> _L:
+        if name := self.spec.name("line"):
+            return lines[name]
+        return self.random.choice(list(lines.values())) if self.seeded else usual
+
+    def live_word(self, ram: PhysicalMemory, pages: list[tuple[int, int]]) -> int | None:
+        """Most mapped memory is blank, and a fault there would prove little.
+
+        `pages` has the virtual and the physical address of each.
+        """
+        self.random.shuffle(pages)
+        for address, physical in pages:
+            if len(live := np.flatnonzero(np.frombuffer(ram.read(physical, PAGE_SIZE), "<u4"))):
+                return address + 4 * int(live[self.random.randrange(len(live))])
+        return None
+
+
+def check_options(
+    spec: FaultSpec, limits: Mapping[str, int], names: Mapping[str, Collection[str]]
+) -> None:
+    """Numbers must lie below their limits, and names be among those given."""
+    for key, limit in limits.items():
+        if (value := spec.number(key) or 0) >= limit:
+            raise InputError(f"there is no {key} {value}; they go up to {limit - 1}")
+    for key, known in names.items():
+        if (name := spec.name(key)) is not None and name not in known:
+            raise InputError(f"{spec.kind} has no {key} '{name}'; {suggest(name, known)}")

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from gpureplay.device import PAGE_SIZE
 from gpureplay.errors import InputError
 from gpureplay.families.v3d import page_table
 from gpureplay.families.v3d import registers as reg
 from gpureplay.families.v3d.registers import Line
-from gpureplay.text import suggest
-from gpureplay_emulator.faults.saboteur import Choices
+from gpureplay_emulator.faults.saboteur import Choices, check_options
 from gpureplay_emulator.faults.spec import FaultSpec
 from gpureplay_emulator.memory import RAM_BASE, BusError
 from gpureplay_emulator.shader.translation import AccessError, Use
@@ -37,12 +33,8 @@ class V3dSaboteur:
     def check(self, spec: FaultSpec) -> None:
         if spec.number("killed"):
             raise InputError("a V3D has no watchdog that could kill a job")
-        for key, limit in (("bit", _WORD_BITS if spec.kind in _IN_A_WORD else 8), ("source", 256)):
-            if (value := spec.number(key) or 0) >= limit:
-                raise InputError(f"there is no {key} {value}; they go up to {limit - 1}")
-        for key, names in (("line", tuple(_LINES)), ("register", FLIPPABLE)):
-            if (name := spec.name(key)) is not None and name not in names:
-                raise InputError(f"{spec.kind} has no {key} '{name}'; {suggest(name, names)}")
+        limits = {"bit": _WORD_BITS if spec.kind in _IN_A_WORD else 8, "source": 256}
+        check_options(spec, limits, {"line": _LINES, "register": FLIPPABLE})
 
     def strike(self, spec: FaultSpec) -> str:
         try:
@@ -54,13 +46,7 @@ class V3dSaboteur:
 
 
 def _live_word(gpu: V3dGpu, choices: Choices) -> int:
-    """Most mapped memory is blank, and a fault there would prove little."""
-    pages = gpu.mmu.mapped_pages()
-    choices.random.shuffle(pages)
-    for address, physical in pages:
-        if len(live := np.flatnonzero(np.frombuffer(gpu.ram.read(physical, PAGE_SIZE), "<u4"))):
-            return address + 4 * int(live[choices.random.randrange(len(live))])
-    return gpu.dispatcher.config.code
+    return choices.live_word(gpu.ram, gpu.mmu.mapped_pages()) or gpu.dispatcher.config.code
 
 
 def _flip(gpu: V3dGpu, address: int, choices: Choices, where: str = "") -> str:
@@ -91,20 +77,14 @@ def _hang_job(gpu: V3dGpu, _: Choices) -> str:
     return "the job stopped making progress"
 
 
-def _line(choices: Choices) -> Line:
-    if name := choices.spec.name("line"):
-        return _LINES[name]
-    return choices.random.choice(list(Line)) if choices.seeded else Line.CORE
-
-
 def _lose_interrupt(gpu: V3dGpu, choices: Choices) -> str:
-    line = _line(choices)
+    line = choices.line(_LINES, Line.CORE)
     gpu.lines[line].cut = True
     return f"the {line.name.lower()}'s interrupts stopped reaching the CPU"
 
 
 def _raise_interrupt(gpu: V3dGpu, choices: Choices) -> str:
-    line, bit = _line(choices), choices.spec.number("bit")
+    line, bit = choices.line(_LINES, Line.CORE), choices.spec.number("bit")
     if bit is None:
         bit = (
             choices.random.choice(reg.EVENTS[line]) if choices.seeded else reg.EVENTS[line][-1]

@@ -16,16 +16,13 @@ from gpureplay_emulator.mali.descriptors import (
 from gpureplay_emulator.mali.models import Model
 from gpureplay_emulator.shader.ir import Program
 from gpureplay_emulator.shader.launch import Launch, Scratch
-from gpureplay_emulator.shader.source import Shader
+from gpureplay_emulator.shader.source import Shader, find_shader
 from gpureplay_emulator.shader.translation import AccessError, Use, VirtualMemory
 
 BATCH_THREADS = 16_384
 
 _QUADWORD = 16
 _LONGEST_CODE = 1 << 18
-_REMEMBERED_SHADERS = 1024
-
-_shaders: dict[bytes, Shader] = {}
 
 
 def read_launch(memory: VirtualMemory, job: int, model: Model) -> tuple[Launch, int]:
@@ -56,12 +53,7 @@ def read_launch(memory: VirtualMemory, job: int, model: Model) -> tuple[Launch, 
 def _find_shader(memory: VirtualMemory, state: ShaderState) -> Shader:
     code = _code_at(memory, state.shader)
     identity = b"bifrost" + bytes([state.preloads]) + code
-    shader = _shaders.get(identity)
-    if shader is None or not shader.reusable or not (shader.lifted or shader.compiled):
-        if len(_shaders) >= _REMEMBERED_SHADERS:
-            _shaders.clear()
-        shader = _shaders[identity] = Shader(identity, partial(_lift, memory, state, code))
-    return shader
+    return find_shader(identity, partial(_lift, memory, state, code))
 
 
 def _code_at(memory: VirtualMemory, address: int) -> bytes:

@@ -4,21 +4,17 @@ import re
 from operator import attrgetter
 from typing import Protocol
 
-import numpy as np
-
-from gpureplay.device import PAGE_SIZE, Bytes, Pages
 from gpureplay.families.mali.codes import Line
 from gpureplay.families.mali.registers import ADDRESS_SPACES, JOB_SLOTS, REGISTERS
 from gpureplay.families.registers import WORD_MASK, Access
-from gpureplay_emulator.clock import Clock
-from gpureplay_emulator.mali import timing
+from gpureplay_emulator.board import EmulatedGpu
 from gpureplay_emulator.mali.address_space import AddressSpace
 from gpureplay_emulator.mali.control import Caches, GpuControl
 from gpureplay_emulator.mali.interrupts import InterruptLine
 from gpureplay_emulator.mali.job_slot import JobSlot
 from gpureplay_emulator.mali.models import Model
 from gpureplay_emulator.mali.power import PowerController
-from gpureplay_emulator.memory import RAM_BASE, PhysicalMemory
+from gpureplay_emulator.memory import PhysicalMemory
 from gpureplay_emulator.shader.engine import Engine
 
 _OWNERS = re.compile(
@@ -60,14 +56,11 @@ _JOB_IRQ_CLEAR = REGISTERS.offset("JOB_IRQ_CLEAR")
 _JOB_IRQ_JS_STATE = REGISTERS.offset("JOB_IRQ_JS_STATE")
 
 
-class MaliGpu:
-    """Time passes only while the CPU accesses a register, sleeps, or waits for an interrupt."""
-
+class MaliGpu(EmulatedGpu):
     def __init__(self, model: Model, ram: PhysicalMemory, engine: Engine) -> None:
-        self.engine = engine
+        super().__init__(ram, engine)
         self.model = model
-        self.ram = ram
-        self.clock = clock = Clock()
+        clock = self.clock
         self.lines = lines = {line: InterruptLine() for line in Line}
         self.caches = caches = Caches()
         self.power = PowerController(model, clock, lines[Line.GPU], self.check_power)
@@ -89,69 +82,21 @@ class MaliGpu:
         }
 
     @property
-    def cycles(self) -> int:
-        return self.clock.now
-
-    @property
     def raised_lines(self) -> int:
         return sum(block.raised << line for line, block in self.lines.items())
 
     def peek_register(self, offset: int) -> int:
-        """Read a register without letting time pass. Unknown and write-only ones read as zero."""
         if offset == _JOB_IRQ_JS_STATE:
             return self._slot_state
         block, name = _READS.get(offset, (None, ""))
         return 0 if block is None else int(self._blocks[block].read(name))
 
-    def read_register(self, offset: int) -> int:
-        self.sleep(self.clock.stretch(timing.REGISTER_ACCESS))
-        return self.peek_register(offset)
-
-    def write_register(self, offset: int, value: int) -> None:
-        self.sleep(self.clock.stretch(timing.REGISTER_ACCESS))
-        self.poke_register(offset, value)
-
     def poke_register(self, offset: int, value: int) -> None:
-        """Write a register without letting time pass."""
         if offset in _WRITES:
             block, name = _WRITES[offset]
             self._blocks[block].write(name, value & WORD_MASK)
         if offset == _JOB_IRQ_CLEAR:
             self._acknowledge_jobs()
-
-    def wait_for_interrupt(self, timeout_ns: int) -> int:
-        deadline = self.clock.now + timeout_ns
-        while not self.raised_lines and self.clock.now < deadline:
-            self._tick(deadline)
-        return self.raised_lines
-
-    def now_ns(self) -> int:
-        return self.clock.now
-
-    def sleep(self, duration_ns: int) -> None:
-        deadline = self.clock.now + duration_ns
-        if deadline < self.clock.next_due and not any(map(_DISPATCH, self.slots)):
-            self.clock.now = deadline  # Most register accesses find nothing going on.
-        while self.clock.now < deadline:
-            self._tick(deadline)
-
-    def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
-        return self.ram.allocate(count, contiguous=contiguous)
-
-    def free_pages(self, pages: Pages) -> None:
-        self.ram.free(pages)
-
-    def read_memory(self, address: int, size: int) -> bytes:
-        return self.ram.read(address, size)
-
-    def write_memory(self, address: int, data: Bytes) -> None:
-        self.ram.write(address, data)
-
-    def mark_pages(self) -> int:
-        return self.ram.mark()
-
-    def pages_changed_since(self, mark: int) -> Pages:
-        return (RAM_BASE + self.ram.changed_since(mark) * PAGE_SIZE).astype(np.uint64)
 
     def flip_register(self, name: str, bit: int) -> None:
         """Upset one of the `FLIPPABLE` registers, with none of a write's side effects."""
@@ -164,11 +109,12 @@ class MaliGpu:
         for slot in self.slots:
             slot.check_power()
 
-    def _tick(self, deadline: int) -> None:
-        """Advance to the deadline, or to the next event before it."""
+    def _is_working(self) -> bool:
+        return any(map(_DISPATCH, self.slots))
+
+    def _work_until(self, cycle: int) -> None:
         for slot in self.slots:
-            slot.work_until(min(deadline, self.clock.next_due))
-        self.clock.tick(deadline)
+            slot.work_until(cycle)
 
     def _acknowledge_jobs(self) -> None:
         self._slot_state = 0

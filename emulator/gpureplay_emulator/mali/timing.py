@@ -2,7 +2,6 @@
 
 from gpureplay_emulator.shader.batch import Work
 
-REGISTER_ACCESS = 250
 SOFT_RESET = 30_000
 HARD_RESET = 10_000
 POWER_CHANGE = {"L2": 4_000, "TILER": 4_000, "SHADER": 25_000}

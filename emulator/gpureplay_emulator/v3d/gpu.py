@@ -1,7 +1,7 @@
 """The whole V3D, behind the `Device` protocol."""
 
 from gpureplay.errors import RecordingError
-from gpureplay.families.registers import Access
+from gpureplay.families.registers import WORD_MASK, Access
 from gpureplay.families.v3d import registers as reg
 from gpureplay.families.v3d.jobs import JOB_KINDS
 from gpureplay.families.v3d.registers import REGISTERS, Line
@@ -64,11 +64,14 @@ class V3dGpu(EmulatedGpu):
                 "compute jobs"
             )
         elif self._running and register and register.access is not Access.READ_ONLY:
-            self._owner(register.name).write(register.name, value)
+            self._owner(register.name).write(register.name, value & WORD_MASK)
 
     def flip_register(self, name: str, bit: int) -> None:
         """Upset one of the `FLIPPABLE` registers, with none of a write's side effects."""
         self._owner(name).flip(name, bit)
+
+    def _is_working(self) -> bool:
+        return self.dispatcher.dispatch is not None
 
     def _work_until(self, cycle: int) -> None:
         self.dispatcher.work_until(cycle)

@@ -50,7 +50,7 @@ def _pointers(kernel: Kernel) -> frozenset[int]:
 
 class V3dBackend:
     def __init__(self, device: Device, chip: Chip) -> None:
-        self._driver = driver = V3dDriver(device, chip.identity)
+        self._driver = driver = V3dDriver(device, chip)
         self._code, self._constants, self._data, self._streams = (
             Heap(partial(driver.map, permission=permission))
             for permission in (READ_ONLY, READ_ONLY, READ_WRITE, READ_ONLY)
