@@ -41,7 +41,7 @@ def test_a_store_to_a_constant_is_a_page_fault(gpu):
     x = gpu.tensor([1.0], writable=False)
     gpu.launch(step, 1, x, 1.0)
     for _ in range(2):
-        with pytest.raises(GpuError, match=f"page fault writing {x.address:#x}"):
+        with pytest.raises(GpuError, match=f"(page fault writing|MMU fault at) {x.address:#x}"):
             gpu.read(x)
 
 

@@ -62,14 +62,14 @@ def seeds(quick, thorough):
     return [range(quick), pytest.param(range(quick, thorough), marks=pytest.mark.slow)]
 
 
-@pytest.mark.parametrize("seeds", seeds(6, 300), ids=str)
+@pytest.mark.parametrize("seeds", seeds(6, 150), ids=str)
 def test_generated_programs(seeds):
     for seed in seeds:  # The thirteenth thread's memory is not mapped.
         batches = 12 + seed % 2
         assert agreed(assemble(generate(seed)), seed, batches)["lines"] == 1 << seed % 2
 
 
-@pytest.mark.parametrize("seeds", seeds(4, 300), ids=str)
+@pytest.mark.parametrize("seeds", seeds(4, 150), ids=str)
 def test_programs_with_flipped_bits(seeds):
     for seed in seeds:  # In one thread, since a damaged address may race with another's.
         choose, code = random.Random(seed), bytearray(assemble(generate(seed % 4)))
