@@ -15,6 +15,11 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _LARGEST_FILE = 4 << 30
 
 
+def typed_path(text: str) -> Path:
+    """A path that no shell has expanded. `~nobody` stays as it is, as in a shell."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def read_bytes(path: Path, limit: int = _LARGEST_FILE) -> bytes:
     try:
         with path.open("rb") as file:

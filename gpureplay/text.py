@@ -1,5 +1,6 @@
 """Wording shared by messages, the command line and the screen."""
 
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -8,7 +9,14 @@ def printable(text: str) -> str:
     """Spell out escape codes and direction marks, so that text from a file stays text."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    is_space = unicodedata.category(character) == "Zs"
+    return " " if is_space else character.encode("unicode_escape").decode()
 
 
 def format_size(size: int) -> str:

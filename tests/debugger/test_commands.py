@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpureplay import InputError
+from gpureplay import GpuReplayError, InputError
 from gpureplay_tui import Debugger
 from gpureplay_tui.debugger import console
 from gpureplay_tui.debugger.bookmarks import Bookmarks
@@ -204,6 +204,8 @@ def test_an_unreadable_bookmark_file_is_never_overwritten(tmp_path, content, cau
         ("tensor image 9999x9999", "runs past"),
         ("save image image.txt", "must end in .npy"),
         ("fault job-hang@job=9", "names no job"),
+        ("save image a\0.npy", "NUL character"),
+        ("load ~nobody-at-all/a.npy", "cannot read ~nobody-at-all"),
     ],
 )
 def test_a_mistake_is_named(debugger, text, cause):
@@ -228,6 +230,6 @@ def test_nonsense_gets_a_message_and_never_a_crash(debugger, seed, tmp_path, mon
                     ]
                 )
             )
-        except InputError:
+        except GpuReplayError:
             refused += 1
     assert 100 < refused < 290

@@ -5,7 +5,7 @@ from functools import partial
 
 from textual.app import App
 
-from gpureplay import InputError
+from gpureplay import GpuReplayError
 from gpureplay.families.registers import Access
 from gpureplay_tui.app.dialogs import ListDialog, Prompt, ReportDialog
 from gpureplay_tui.app.driver import Driver, Task
@@ -102,7 +102,7 @@ class KeyActions(App[None]):
     def action_bookmarks(self) -> None:
         try:
             marks = self.session.bookmarks.read()
-        except InputError as error:
+        except GpuReplayError as error:
             self.tell(say(str(error), Ink.BAD))
             return
         rows: dict[str, Line] = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gpureplay import InputError
+from gpureplay import GpuReplayError
 from gpureplay.files import decode_text
 from gpureplay_tui.cli import common
 from gpureplay_tui.inputs import read_inputs
@@ -96,7 +96,7 @@ def debug(
         try:
             for text in split(line):
                 _run(session, text)
-        except InputError as error:
+        except GpuReplayError as error:
             common.warn(f"error: {error}")
         except KeyboardInterrupt:
             common.warn("interrupted")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gpureplay import Buffer, InputError, Recording, Role
-from gpureplay.files import read_bytes
+from gpureplay.files import read_bytes, typed_path
 from gpureplay.replayer.arrays import Array
 from gpureplay.text import suggest
 from gpureplay_tui.inputs.tables import read_table
@@ -43,8 +43,8 @@ def _read_argument(
 ) -> dict[str, Array | bytes]:
     name, separator, file = argument.partition("=")
     if separator and (name in buffers or not argument.lower().endswith(".npz")):
-        return {name: _read_file(Path(file).expanduser(), name, _find(name, buffers))}
-    path = Path(argument)
+        return {name: _read_file(typed_path(file), name, _find(name, buffers))}
+    path = typed_path(argument)
     if path.suffix.lower() == ".npz":
         return dict(_read_archive(path))
     takes = [buffer for buffer in first.buffers if buffer.role is Role.INPUT]

@@ -22,6 +22,8 @@ def split(script: str) -> list[str]:
 
 def execute(session: Session, text: str) -> Reply:
     """Run one command. A wrong one raises `InputError`."""
+    if "\0" in text:
+        raise InputError("the command holds a NUL character")
     name, *rest = text.split(maxsplit=1) or ["where"]
     found = _find(name)
     return found.run(session, found.arguments("".join(rest).strip()))

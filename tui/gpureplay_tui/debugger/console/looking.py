@@ -2,12 +2,11 @@
 
 import math
 import re
-from pathlib import Path
 
 import numpy as np
 
 from gpureplay import Buffer, InputError, Role
-from gpureplay.files import write_atomically
+from gpureplay.files import typed_path, write_atomically
 from gpureplay.recording.model import DTYPES
 from gpureplay.text import count, format_shape
 from gpureplay_tui.debugger import memory_text, provenance, tensors
@@ -123,7 +122,7 @@ def _tensor(session: Session, words: list[str]) -> Reply:
 
 @command("save ADDRESS [SHAPE] [TYPE] FILE.npy", "Save a buffer or a range as a NumPy file", places)
 def _save(session: Session, words: list[str]) -> Reply:
-    path = Path(words[-1]).expanduser()
+    path = typed_path(words[-1])
     if path.suffix.lower() != ".npy":
         raise InputError(f"the file's name must end in .npy, and '{words[-1]}' does not")
     buffer = _tensor_at(session, words[:-1])
