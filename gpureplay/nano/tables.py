@@ -43,10 +43,10 @@ def config_header(chip: Chip, pin: str | None) -> str:
         "Timeouts and recovery": {
             "NANO_TIMEOUT_FACTOR": executor.TIMEOUT_FACTOR,
             "NANO_TIMEOUT_SLACK_NS": executor.TIMEOUT_SLACK_NS,
-            "NANO_POLL_NS": executor._POLL_INTERVAL_NS,
+            "NANO_POLL_NS": executor.POLL_INTERVAL_NS,
             "NANO_PATIENT_RETRIES": executor.PATIENT_RETRIES,
             "NANO_MAX_ATTEMPTS": replayer.MAX_ATTEMPTS,
-            "NANO_FIRST_HARD_ATTEMPT": replayer._FIRST_HARD_ATTEMPT,
+            "NANO_FIRST_HARD_ATTEMPT": replayer.FIRST_HARD_ATTEMPT,
         },
     }
     offset_bits = 16 if max(family.registers.by_offset) < 1 << 16 else 32

@@ -58,7 +58,8 @@ class CallerBuffers:
             buffer = self._recording.buffer(name)
             if buffer.role is Role.STATE:
                 self._kept[name] = memoryview(data)
-                self._state_sums[name] = crc32(memory.read(buffer.address, buffer.size))
+                if memory.mappings.containing(buffer.address, buffer.size):
+                    self._state_sums[name] = crc32(memory.read(buffer.address, buffer.size))
 
     def check_state(self, memory: GpuMemory) -> None:
         """Once, as a run begins: is the state in GPU memory as the last run left it?"""

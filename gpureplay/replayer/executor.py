@@ -16,7 +16,7 @@ from gpureplay.text import format_duration
 TIMEOUT_FACTOR = 10
 TIMEOUT_SLACK_NS = 5_000_000
 PATIENT_RETRIES = 3
-_POLL_INTERVAL_NS = 500
+POLL_INTERVAL_NS = 500
 
 
 def timeout_for(duration_ns: int) -> int:
@@ -162,7 +162,7 @@ class Executor:
             now = self._device.now_ns()
             if now >= deadline:
                 raise self._wrong_read(action, actual, f" for {format_duration(deadline - began)}")
-            self._device.sleep(max(_POLL_INTERVAL_NS, (now - began) // 8))
+            self._device.sleep(max(POLL_INTERVAL_NS, (now - began) // 8))
             if pause < deadline and self._device.now_ns() >= pause:
                 return False
         return True

@@ -25,7 +25,7 @@ from gpureplay.replayer.verifier import verify
 MAX_ATTEMPTS = 4
 """The first, then after a soft reset, after a hard reset, and with no checkpoint."""
 
-_FIRST_HARD_ATTEMPT = 3
+FIRST_HARD_ATTEMPT = 3
 
 
 class Stage(Enum):
@@ -169,7 +169,7 @@ class Replayer:
         except MismatchError as mismatch:
             self._note_divergence(mismatch)
             self._stage, self._retrying = Stage.RESET, True
-            self._reset_hard = self._attempt + 1 >= _FIRST_HARD_ATTEMPT
+            self._reset_hard = self._attempt + 1 >= FIRST_HARD_ATTEMPT
             return Event.DIVERGED
         self._stage = Stage.RESET  # The other user may have left the GPU in any state.
         return Event.RESUMED

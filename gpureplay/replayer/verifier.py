@@ -136,9 +136,19 @@ class _Walk:
             raise RecordingError("its list of jobs does not match the jobs that its actions start")
         if self._before_run is not None and self._before_run != list(self._mappings):
             raise RecordingError("its run phase leaves the mappings changed, so it cannot repeat")
+        self._audit_second_run()
         for index, buffer in enumerate(self._recording.buffers):
             if index not in self._copied:
                 raise RecordingError(f"buffer '{buffer.name}' is never copied")
+
+    def _audit_second_run(self) -> None:
+        """It begins with the registers as the first left them, and so does every later one."""
+        try:
+            for action in self._recording.actions[self._recording.run_start :]:
+                if isinstance(action, act.Write):
+                    self._auditor.write(action.register, action.value)
+        except UnsafeWriteError as error:
+            raise RecordingError(f"its run phase is unsafe when it repeats: {error}") from None
 
     def _wait(self, duration_ns: int) -> None:
         self._waited_ns += duration_ns

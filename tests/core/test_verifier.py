@@ -86,7 +86,10 @@ def with_buffer(**changes):
     return evolve(GOOD, buffers=(evolve(GOOD.buffers[0], **changes), *GOOD.buffers[1:]))
 
 
+# The first run applies "unmapped" to space 1. The second would apply a mode with no page table.
+TRAP = inserted(GOOD, RUN, write("AS1_COMMAND", 1), write("AS1_TRANSCFG_LO", 6))
 INCONSISTENT = [
+    (inserted(TRAP, INIT, write("AS1_TRANSCFG_LO", 1)), "unsafe when it repeats"),
     (evolve(GOOD, run_start=1), "phases are out of order"),
     (evolve(GOOD, actions=GOOD.actions[:1] * 4_000_001), "4,000,000 actions"),
     (with_buffer(size=2 << 30), "buffers add up to"),

@@ -8,7 +8,7 @@ import pytest
 from attrs import evolve
 
 from faults.test_catalogue import SYMPTOMS
-from gpureplay import DivergedError, InputError, RecordingError, Role
+from gpureplay import Buffer, DivergedError, InputError, RecordingError, Role
 from gpureplay.device import PAGE_SIZE
 from gpureplay.families import CHIPS
 from gpureplay.nano.export import verified_image
@@ -161,6 +161,20 @@ def test_a_training_step_happens_exactly_once_or_not_at_all(deployment):
         weights += [expected[0]["weights"]] if expected[0] else []
     clean = EmulatedReplayer(recording)
     assert weights == [clean.run()["weights"].tobytes() for _ in range(4)]
+
+
+def test_state_that_is_mapped_only_during_a_run():
+    good, at = handmade(), 0x1000_0000
+    brief = [act.Map(at, PAGE_SIZE, RW), act.CopyOut(3), act.Unmap(at)]
+    recording = evolve(
+        inserted(good, good.run_start, *brief),
+        buffers=(*good.buffers, Buffer("count", Role.STATE, at, 4, shape=(1,))),
+    )
+    python, nano = EmulatedReplayer(recording), NanoReplayer(recording, deployment="hosted")
+    for _ in range(2):
+        expected = story(python, ONES)
+        assert expected[0]["count"] == bytes(4)
+        assert story(nano, ONES) == expected
 
 
 @both

@@ -79,7 +79,8 @@ def _after_barrier(rng, number):
 
 def _burst(rng):
     """Loads near one pointer, unaligned, often across pages, and seldom out of bounds."""
-    reach = "0x1fffff" if rng.random() < 0.05 else "0x3fff"
+    # With bits 18 and 19 clear, no thread reads the results of another, half a megabyte up.
+    reach = "0x13ffff" if rng.random() < 0.05 else "0x3fff"
     yield f"clause\n*LSHIFT_AND.i32 r23, r{rng.randrange(16)}, #{reach}, #0"
     yield "clause\n*SHADDXL.u32 r24, u0.w0, r23\n+SHADDXH.i32 r25, u0.w1, r26\n*NOP"
     for _ in range(rng.randint(1, 4)):

@@ -1,7 +1,6 @@
 """Runs recordings in turn, each on the outputs of those before it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -26,19 +25,15 @@ class Chain:
         recordings: Sequence[Recording],
         supplied: Inputs,
         *,
-        gpu: str | None = None,
+        create: Callable[[Recording, Inputs], EmulatedReplayer] = EmulatedReplayer,
         faults: Iterable[str] = (),
-        redundant: bool = False,
-        checkpoint_every: int | None = None,
         save_to: Path | None = None,
         resume_from: Path | None = None,
     ) -> None:
         if (save_to or resume_from) and len(recordings) > 1:
             raise InputError("a checkpoint file serves one recording; replay them one at a time")
         self._save_to, self._resume_from = save_to, resume_from
-        self._create = partial(
-            EmulatedReplayer, gpu=gpu, redundant=redundant, checkpoint_every=checkpoint_every
-        )
+        self._create = create
         self._first_jobs = [0, *accumulate(len(recording.jobs) for recording in recordings)]
         self._replayers: list[EmulatedReplayer] = []
         self._inputs: list[Inputs] = []

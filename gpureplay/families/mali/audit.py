@@ -7,7 +7,7 @@ from gpureplay.families.mali.codes import AddressMode, GpuCommand, JobCommand, M
 RESETS = (GpuCommand.SOFT_RESET, GpuCommand.HARD_RESET)
 
 # Sampling counters writes to memory, and protected mode changes who may read it.
-_SAFE_COMMANDS = set(GpuCommand) - {GpuCommand.COUNTERS_SAMPLE, GpuCommand.SET_PROTECTED_MODE}
+SAFE_COMMANDS = set(GpuCommand) - {GpuCommand.COUNTERS_SAMPLE, GpuCommand.SET_PROTECTED_MODE}
 # The other bits change the depth of the walk, which would turn page tables into data pages.
 _SAFE_TRANSCFG_BITS = reg.ADDRESS_MODE.mask | sum(field.mask for field in reg.WALK_POLICY)
 _SPACE_REGISTERS = {
@@ -40,7 +40,7 @@ class MaliAuditor:
             self._start_job(reg.SLOT_STARTED_BY[register], value)
 
     def _command_gpu(self, command: int) -> None:
-        if command not in _SAFE_COMMANDS:
+        if command not in SAFE_COMMANDS:
             raise UnsafeWriteError(f"GPU command {command:#x} is not allowed")
         if command in RESETS:
             self._written.clear()

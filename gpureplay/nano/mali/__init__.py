@@ -24,7 +24,7 @@ def constants(family: Mali) -> dict[str, int]:
         "MALI_JOB_SLOTS": reg.JOB_SLOTS,
         "MALI_SLOT_STRIDE": at("JS1_COMMAND") - at("JS0_COMMAND"),
         **{f"MALI_{name}": at(name) for name in _NAMED_REGISTERS},
-        "MALI_SAFE_COMMANDS": sum(1 << command for command in audit._SAFE_COMMANDS),
+        "MALI_SAFE_COMMANDS": sum(1 << command for command in audit.SAFE_COMMANDS),
         "MALI_SOFT_RESET": GpuCommand.SOFT_RESET,
         "MALI_HARD_RESET": GpuCommand.HARD_RESET,
         "MALI_JOB_NOP": JobCommand.NOP,

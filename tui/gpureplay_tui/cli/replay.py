@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,14 +68,16 @@ def replay(
 
     Several recordings run in turn, and each takes the earlier ones' outputs by buffer name.
     """
+    from gpureplay_emulator import EmulatedReplayer
     from gpureplay_emulator.harness.chain import Chain
 
     recordings = [open_recording(source, key=key)[0] for source in sources]
     for path in filter(None, (output, checkpoint)):
         common.check_writable(path)
     supplied = read_inputs(inputs, recordings)
+    create: Callable[..., EmulatedReplayer]
     if deployment:
-        from gpureplay_emulator.harness.nano.chain import NanoChain
+        from gpureplay_emulator.harness.nano.replayer import NanoReplayer
 
         nano.refuse_python_options(
             redundant=redundant,
@@ -82,20 +85,13 @@ def replay(
             checkpoint=checkpoint,
             resume=resume,
         )
-        chain: Chain = NanoChain(
-            recordings, supplied, deployment=deployment, gpu=gpu, faults=faults
-        )
+        create = partial(NanoReplayer, deployment=deployment, gpu=gpu)
     else:
-        chain = Chain(
-            recordings,
-            supplied,
-            gpu=gpu,
-            faults=faults,
-            redundant=redundant,
-            checkpoint_every=checkpoint_every or (_CHECKPOINT_EVERY if checkpoint else None),
-            save_to=checkpoint,
-            resume_from=resume,
-        )
+        every = checkpoint_every or (_CHECKPOINT_EVERY if checkpoint else None)
+        create = partial(EmulatedReplayer, gpu=gpu, redundant=redundant, checkpoint_every=every)
+    chain = Chain(
+        recordings, supplied, create=create, faults=faults, save_to=checkpoint, resume_from=resume
+    )
     for notice in chain.notices:
         warn(f"note: {notice}")
     try:

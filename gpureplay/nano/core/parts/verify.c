@@ -249,6 +249,14 @@ static enum nano_verdict verify_run_phase(struct walk *walk)
         if (compare_bytes(before, sizeof *before, after, sizeof *after))
             return NANO_NOT_REPEATABLE;
     }
+    /* A second run begins with the registers as the first left them, as does every later one. */
+    for (uint32_t i = nano->image.header.run_start; i < nano->image.header.action_count; i++) {
+        const struct nano_action *action = &nano->image.actions[i];
+
+        if (action->kind == NANO_WRITE &&
+            audit_write(&walk->audit, action->reg, (uint32_t)action->value).kind == FORBIDDEN)
+            return NANO_NOT_REPEATABLE;
+    }
     return NANO_ACCEPTED;
 }
 
