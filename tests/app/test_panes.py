@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from support.screen import LARGE, SMALL, click_on, enter, press, sample_app, synchronous
+from support.screen import LARGE, SMALL, click_on, enter, press, sample_app, screen, synchronous
 
 
 @pytest.fixture(
@@ -105,3 +105,15 @@ async def test_the_console_completes_remembers_and_refuses(opened):
         await press(pilot, "up", "up")
         assert pilot.app.focused.value == "goto job 2"
         assert "Actions" in await press(pilot, "escape")
+
+
+@synchronous
+async def test_panes_that_are_first_opened_during_a_run():
+    async with sample_app(pace=60).run_test(size=SMALL) as pilot:
+        await pilot.press("p")
+        while "RUNNING" not in screen(pilot.app):
+            await pilot.pause(0.005)
+        await pilot.press("3")
+        assert "shows once the replay stops" in screen(pilot.app)
+        await pilot.press("2")
+        assert "compute job" in await press(pilot, "escape")

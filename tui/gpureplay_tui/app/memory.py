@@ -62,6 +62,8 @@ class MemoryPane(Pane):
 
     def show(self, state: State, job: int, *, running: bool) -> None:
         self._state, self._is_running, jobs = state, running, self._session.recording.jobs
+        if state.regions and not self._regions.regions:  # It was first opened during a run.
+            self._address, self._job = state.regions[0].region.address, -1
         self._regions.show(state.regions or self._regions.regions)
         earlier, self._job = self._job, job
         if self._address is not None and job != earlier and jobs and self._following:

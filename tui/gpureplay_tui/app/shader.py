@@ -70,6 +70,8 @@ class ShaderPane(Pane):
         if view is not self._code.view:
             self._code.show(view)
         title = self._session.inspector.job_title(view.job) if view else "Shader"
+        if running and not view:
+            title = "The code shows once the replay stops. Esc pauses it."
         self._code.border_title = content([say(title)])
         self._code.border_subtitle = (
             "P counts how often code runs" if view and view.counts is None else None
