@@ -8,6 +8,7 @@ import pytest
 
 import gpureplay
 from gpureplay_emulator import EmulatedReplayer, create_device
+from support.stack_models import reference
 
 FOLDER = Path(__file__).parents[2] / "sample_recordings"
 NAMES = ["vecadd", "branchy", "digits", "digits-train", "digits-v3d"]
@@ -72,6 +73,23 @@ def test_digits_reads_held_out_images(script):
     replayer = EmulatedReplayer(sample("digits"))
     guesses = [replayer.run({"image": image})["probabilities"].argmax() for image in images]
     assert np.mean(guesses == labels) >= 0.97
+
+
+def test_digits_gives_the_same_on_both_vendors(script):
+    replayers = [EmulatedReplayer(sample(name)) for name in ("digits", "digits-v3d")]
+    for image in script["split_digits"]()[1][:20]:
+        mali, v3d = (r.run({"image": image})["probabilities"] for r in replayers)
+        np.testing.assert_allclose(v3d, mali, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_digits_on_the_v3d_matches_onnx_runtime(script):
+    model, replayer = script["trained_model"](), EmulatedReplayer(script["digits"]("v3d-4.2"))
+    for image in script["split_digits"]()[1]:
+        expected = reference(model, {"image": image[None]})["probabilities"]
+        np.testing.assert_allclose(
+            replayer.run({"image": image})["probabilities"], expected, atol=1e-5
+        )
 
 
 def test_each_replay_of_the_training_step_lowers_the_loss():

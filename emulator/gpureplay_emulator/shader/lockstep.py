@@ -60,12 +60,8 @@ def as_single_threads(visit: Visit) -> Visit:
             addresses, wanted, *operands = (visit.values[arg] for arg in args)
             for word, places in enumerate(word_addresses(addresses, count or 1).T):
                 stored = [] if op is Op.GATHER else [operands[word if count else 1] * wanted]
-                add(
-                    Op.STORE if stored else Op.LOAD,
-                    _NOWHERE[None],
-                    np.where(wanted, places, _NOWHERE),
-                    *stored,
-                )
+                chosen = np.where(wanted, places, _NOWHERE)
+                add(Op.STORE if stored else Op.LOAD, _NOWHERE[None], chosen, *stored)
     return visit._replace(block=evolve(visit.block, code=tuple(code), writes=()), values=values)
 
 

@@ -1,8 +1,8 @@
 """Follows a QPU program's control flow, and lifts it to a lockstep program of the IR."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import count
 from typing import NamedTuple
 
 from gpureplay_emulator.shader import ir
@@ -29,7 +29,8 @@ from gpureplay_emulator.v3d.qpu.thread import Thread
 _ARRIVED, _SEARCHING, _FOUND = range(DELAY_SLOTS + 1, DELAY_SLOTS + 4)
 _ENDED = 3
 _NOP = Alu()
-_VARIANTS, _FAR = INSTRUCTION_SIZE - 1, 4 * LONGEST_CODE
+_VARIANTS = INSTRUCTION_SIZE - 1  # One more could reach `ir.ENTRY`.
+_FAR = 4 * LONGEST_CODE
 
 
 class Place(NamedTuple):
@@ -47,9 +48,8 @@ class Place(NamedTuple):
 
 def offset_of(address: int) -> int:
     """Where the block with an address starts."""
-    return (
-        0 if address == ir.ENTRY else (address + _FAR // 2) % _FAR - _FAR // 2 & -INSTRUCTION_SIZE
-    )
+    nearest = (address + _FAR // 2) % _FAR - _FAR // 2
+    return 0 if address == ir.ENTRY else nearest & -INSTRUCTION_SIZE
 
 
 class Lifter:
@@ -67,8 +67,7 @@ class Lifter:
         self._start = start
         self._first = Place(0, final=final)
         self._addresses: dict[Place, int] = {}
-        self._plain: set[int] = set()
-        self._variants: Counter[int] = Counter()
+        self._variants: dict[int, set[int]] = {}
         self.effects: dict[int, list[Effect]] = {}
         branches = dict(self._branches(size))
         self._computed = [at + BRANCH_ORIGIN for at, branch in branches.items() if branch.link]
@@ -99,10 +98,10 @@ class Lifter:
     def _address(self, place: Place) -> int:
         """A block's offset, as a rule. Others there take its spare low bits, then high ones."""
         if place not in self._addresses:
-            first = place.after_branch < _ARRIVED and place.offset not in self._plain
-            self._variants[place.offset] += not first
-            self._plain.update([place.offset] * first)
-            high, low = divmod(0 if first else self._variants[place.offset], _VARIANTS)
+            has_code = place.after_branch < _ARRIVED and place.after_end != _ENDED
+            taken = self._variants.setdefault(place.offset, set())
+            taken.add(variant := next(n for n in count(not has_code) if n not in taken))
+            high, low = divmod(variant, _VARIANTS)
             self._addresses[place] = place.offset + low + high * _FAR
         return self._addresses[place]
 
@@ -114,7 +113,10 @@ class Lifter:
 
     def _target(self, offset: int, branch: Branch) -> int | None:
         origins = {"relative": offset + BRANCH_ORIGIN, "absolute": -self._start}
-        return origins[branch.target] + branch.offset if branch.target in origins else None
+        if branch.target not in origins:
+            return None
+        target = origins[branch.target] + branch.offset
+        return target if abs(target) < LONGEST_CODE else LONGEST_CODE
 
     def _plan_search(self, targets: list[int]) -> Place:
         """A binary search, each step of which takes the place of the offset that it tests."""
@@ -149,10 +151,8 @@ class Lifter:
                 joins = place.offset in self._leaders and not place.after_branch
                 yields = self._take_turns and _switches(instruction)
                 if thread.has_accessed or thread.at_barrier or joins or yields:
-                    exit, following = (
-                        ir.Jump(self._address(place), thread.at_barrier, yields),
-                        [place],
-                    )
+                    exit = ir.Jump(self._address(place), thread.at_barrier, yields)
+                    following = [place]
                     break
         except StallError as error:
             exit = ir.Trap(error.stall)

@@ -25,26 +25,14 @@ from gpureplay_emulator.v3d.qpu.syntax import INSTRUCTION_SIZE, LONGEST_CODE
 from gpureplay_tui.debugger.vendors import CodeLine, Entry, Read, Unit, v3d_hardware
 
 _CONFIG = [reg.REGISTERS.offset(f"CSD_QUEUED_CFG{n}") for n in range(7)]
-_HIDDEN = (
-    "flagA",
-    "flagB",
-    "msf",
-    "unif",
-    "unifa",
-    "lr",
-    "rtop",
-    "taken",
-    "target",
-    "tmuc",
-    "queued",
-)
+_HIDDEN = "flagA flagB msf unif unifa lr rtop taken target tmuc queued"
 _REGISTERS = (
     *state.NAMED,
-    *_HIDDEN,
+    *_HIDDEN.split(),
     *(f"tmud{n}" for n in range(state.STAGE_WORDS)),
     *(f"tmu{n}" for n in range(state.QUEUE_WORDS)),
 )
-_SETTINGS = "code stream size wg/sg bat/sg shift thr/q x y z x0 y0 z0".split()  # noqa: SIM905
+_SETTINGS = "code stream size wg/sg bat/sg shift thr/q x y z x0 y0 z0"
 _TAKING_UNIFORMS = ("ldunif ", "ldunifrf", "tmuau", ", relative", ", absolute")
 
 
@@ -115,7 +103,7 @@ class V3dVendor:
         return _REGISTERS[number]
 
     def uniform_name(self, word: int) -> str:
-        return _SETTINGS[word]
+        return _SETTINGS.split()[word]
 
 
 VENDOR = V3dVendor()
