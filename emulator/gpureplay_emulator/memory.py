@@ -47,9 +47,7 @@ class PhysicalMemory:
     def used(self, frames: np.ndarray) -> NDArray[np.bool_]:
         """For each frame, whether it may hold anything but zeros."""
         self._harvest()
-        known = frames < len(self._used)
-        known[known] = self._used[frames[known]]
-        return known
+        return self._known_used(frames)
 
     def allocate(self, count: int, *, contiguous: bool = False) -> Pages:
         frames = self._free_run(count) if contiguous else self._free_frames(count)
@@ -92,8 +90,15 @@ class PhysicalMemory:
         self._changed_in[frames] = self._epoch
         self._used[frames] = True
 
+    def _known_used(self, frames: np.ndarray) -> NDArray[np.bool_]:
+        known = frames < len(self._used)
+        known[known] = self._used[frames[known]]
+        return known
+
     def _wipe(self, frames: np.ndarray) -> None:
-        stale = frames[self.used(frames)]
+        if self.written[frames].any():
+            self._harvest()
+        stale = frames[self._known_used(frames)]
         self.bytes.reshape(-1, PAGE_SIZE)[stale] = 0
         self._changed_in[stale] = self._epoch
         self._used[stale] = False

@@ -125,6 +125,10 @@ def test_compiled_fma_rounds_once(monkeypatch, subnormal):
     specials = np.stack([grid.ravel() for grid in np.meshgrid(*[SPECIALS] * 3)], axis=1)
     operands = np.concatenate([corners, specials])
     operands = np.column_stack([operands, np.resize([0, 1, -127, -140, 128, 900], len(operands))])
+    rng = np.random.default_rng(1)
+    anything = rng.integers(0, 1 << 32, (30_000, 4))  # Every way into and out of the normal range.
+    anything[::2, 2], anything[:, 3] = 1 << 31, rng.integers(-200, 200, len(anything))
+    operands = np.concatenate([operands, anything])
     body = """*FMA.f32 r4, r0, r1, r2
         *FMA.f32.rtz r5, r0, r1, r2
         *MOV.i32 t0, r3

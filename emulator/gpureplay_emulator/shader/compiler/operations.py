@@ -1,5 +1,7 @@
 """Each IR operation in LLVM, bit for bit as `arithmetic` defines it. Any width will do."""
 
+import math
+
 from gpureplay_emulator.shader import tables
 from gpureplay_emulator.shader.arithmetic import MAX_SCALE
 from gpureplay_emulator.shader.compiler.text import Term, Writer
@@ -30,6 +32,7 @@ _CASTS = {
     Op.U_TO_F: ("uitofp", "float"),
 }
 _ROUNDINGS = ("roundeven", "ceil", "floor", "trunc")
+_SMALLEST_NORMAL = 2.0**-126
 
 FLOAT_OPERANDS = {
     **dict.fromkeys((Op.FSQRT, Op.FROUND, Op.F_TO_S, Op.F_TO_U), 1),
@@ -70,6 +73,8 @@ def operate(out: Writer, op: Op, imm: int, args: list[Term]) -> Term:
             )
         case Op.FMIN | Op.FMAX:
             return _extreme(out, op, *args)
+        case Op.FMA_SCALED if a.width == 1 and imm == Rounding.NEAREST:
+            return _fma_then_scale(out, *args)
         case Op.FMA_SCALED:
             return _fma_scaled(out, imm, *args)
     assert op is Op.LOOKUP
@@ -93,6 +98,27 @@ def _extreme(out: Writer, op: Op, a: Term, b: Term) -> Term:
     bits = [out.cast("bitcast", x, "i32") for x in (a, b)]
     tie = out.cast("bitcast", out.binary("or" if op is Op.FMIN else "and", *bits), "float")
     return out.select(out.binary("fcmp oeq", a, b), tie, chosen)
+
+
+def _fma_then_scale(out: Writer, a: Term, b: Term, c: Term, exponent: Term) -> Term:
+    """Rounding and scaling commute among normal numbers, so nearly always one FMA will do."""
+    rare, done = out.fresh("b"), out.fresh("b")
+    field = out.binary("add", exponent, 127)
+    out.unless(out.binary("icmp ult", out.binary("sub", field, 1), 254), rare)
+    rounded = out.intrinsic("fma", a, b, c)
+    scale = out.cast("bitcast", out.binary("shl", field, 23), "float")
+    quick = out.binary("fmul", rounded, scale)
+    sizes = [out.intrinsic("fabs", value) for value in (rounded, quick)]
+    out.unless(out.binary("fcmp ogt", sizes[0], _SMALLEST_NORMAL), rare)
+    out.unless(out.binary("fcmp olt", sizes[0], math.inf), rare)
+    out.unless(out.binary("fcmp ogt", sizes[1], _SMALLEST_NORMAL), rare)
+    usual = f"[{quick.name}, %{out.block}]"
+    out.line(f"br label %{done}")
+    out.label(rare)
+    exact = _fma_scaled(out, Rounding.NEAREST, a, b, c, exponent)
+    out.line(f"br label %{done}")
+    out.label(done)
+    return out.value("float", 1, f"phi float {usual}, [{exact.name}, %{rare}]")
 
 
 def _fma_scaled(out: Writer, rounding: int, a: Term, b: Term, c: Term, exponent: Term) -> Term:
