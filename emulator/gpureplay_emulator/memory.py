@@ -31,6 +31,8 @@ class PhysicalMemory:
         self._used = np.zeros(0, np.bool_)
         self._free = np.ones(size // PAGE_SIZE, np.bool_)
         self._free_from = 0
+        self.in_use = 0
+        """How many bytes are allocated."""
         self._random = None if page_seed is None else np.random.default_rng(page_seed)
 
     def mark(self) -> int:
@@ -54,6 +56,7 @@ class PhysicalMemory:
         if len(frames) < count:
             raise MemoryError(f"the emulated GPU has no {count:,} pages left")
         self._free[frames] = False
+        self.in_use += count * PAGE_SIZE
         self._wipe(frames)  # A job with a damaged page table can write to free pages.
         return np.array(RAM_BASE + frames * PAGE_SIZE, np.uint64)
 
@@ -61,6 +64,7 @@ class PhysicalMemory:
         frames = (pages - RAM_BASE) // PAGE_SIZE
         self._wipe(frames)
         self._free[frames] = True
+        self.in_use -= len(frames) * PAGE_SIZE
         self._free_from = int(frames.min(initial=self._free_from))
 
     def read(self, address: int, size: int) -> bytes:

@@ -57,7 +57,8 @@ class Dispatch:
                 probe = engine.observer.probe_for(self, self._batch)
                 compiled = None
                 if probe is None and not self._memory.thrashing:
-                    compiled = engine.compiled(launch.shader, groups_left * launch.group_size)
+                    threads = groups_left * launch.group_size
+                    compiled = engine.compiled(launch.shader, threads, self._memory.ram.in_use)
                 if compiled:
                     work = compiled.run_round(launch, self._batch, self._memory, engine.threads)
                     self._end_round(self._batch, work)

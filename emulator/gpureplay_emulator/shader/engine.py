@@ -19,10 +19,15 @@ if TYPE_CHECKING:
 
 # Rough costs in seconds. Only their ratios matter.
 _LOAD_LLVM = 0.025
+_LOAD_COMPILER = 0.2
 _COMPILE = 0.02
 _COMPILE_INSTRUCTION = 100e-6
 _INTERPRET_INSTRUCTION = 4e-9
 
+_MUCH_MEMORY = 16 << 20
+"""A workload that holds this much will soon have repaid loading LLVM, to look in the cache."""
+
+_CODEGEN = "gpureplay_emulator.shader.compiler.codegen"
 _MOST_THREADS = 1024
 
 compile_watcher: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar(
@@ -52,12 +57,14 @@ class Engine:
         self._savings = self._interpreted_seconds = 0.0
         self._passed_over: dict[str, Shader] = {}
 
-    def compiled(self, shader: Shader, threads_left: int) -> "CompiledShader | None":
+    def compiled(
+        self, shader: Shader, threads_left: int, memory_in_use: int
+    ) -> "CompiledShader | None":
         """Compile once interpreting has cost, or is about to cost, as much as compiling would."""
         if self.executor is Executor.INTERPRETER or self.stop_inside_rounds:
             return None
         if shader.compiled is None:
-            self._obtain(shader, threads_left)
+            self._obtain(shader, threads_left, memory_in_use >= _MUCH_MEMORY)
         return shader.compiled
 
     def note_interpreted(self, shader: Shader, seconds: float) -> None:
@@ -80,14 +87,16 @@ class Engine:
                 if not shader.compiled and not _load(shader):
                     self._build(shader)
 
-    def _obtain(self, shader: Shader, threads_left: int) -> None:
+    def _obtain(self, shader: Shader, threads_left: int, is_large: bool) -> None:
         def worth(cost: float, spent: float) -> bool:
             ahead = threads_left * shader.size * _INTERPRET_INSTRUCTION
             return self.executor is Executor.COMPILER or spent + ahead > cost
 
-        if "llvmlite.binding" in sys.modules or worth(_LOAD_LLVM, self._interpreted_seconds):
-            wanted = not _load(shader) and worth(_compile_cost(shader), shader.interpreted_seconds)
-            if wanted and shader.reusable:
+        spent = self._interpreted_seconds
+        may_look = is_large or "llvmlite.binding" in sys.modules or worth(_LOAD_LLVM, spent)
+        if may_look and not _load(shader) and shader.reusable:
+            may_build = is_large or _CODEGEN in sys.modules or worth(_LOAD_COMPILER, spent)
+            if may_build and worth(_compile_cost(shader), shader.interpreted_seconds):
                 self._build(shader)
 
     def _build(self, shader: Shader) -> None:
