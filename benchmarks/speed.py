@@ -74,16 +74,17 @@ def whole_processes(folder):
         np.savez(folder / "in.npz", **weights, **inputs)
         del weights
         command = [*GPUREPLAY, "replay", folder / "net.grp", "-i", folder / "in.npz"]
-        slow = {
-            "GPUREPLAY_CACHE": str(folder / f"{name}-slow"),
-            "GPUREPLAY_EXECUTOR": "interpreter",
-        }
-        runs = [run_process(command, **slow) for _ in range(2)][1:]
-        runs += [run_process(command, GPUREPLAY_CACHE=str(folder / name)) for _ in range(6)]
-        times = runs[0][0], runs[1][0], statistics.median(t for t, _ in runs[2:])
-        memory = gpureplay.verify(recording), runs[0][1], max(peak for _, peak in runs[1:])
-        rows.append((name, *(f"{t:.2f} s" for t in times), *map(format_size, memory)))
-    header = ("", "interpreter", "cold cache", "warm cache", "mapped", "peak, interpreter", "peak")
+        slow, cold, warm = [], [], []
+        for turn in range(5):  # In turns, because a shared machine's speed drifts.
+            cache = {"GPUREPLAY_CACHE": str(folder / f"{name}-{turn}")}
+            cold.append(run_process(command, **cache))
+            warm += [run_process(command, **cache) for _ in range(3)]
+            slow.append(run_process(command, **cache, GPUREPLAY_EXECUTOR="interpreter"))
+        times = [statistics.median(t for t, _ in runs) for runs in (slow, cold, warm)]
+        peak = max(peak for _, peak in slow + cold + warm)
+        cells = (f"{t:.2f} s" for t in times), map(format_size, (gpureplay.verify(recording), peak))
+        rows.append((name, *cells[0], f"{times[0] / times[2]:.1f}", *cells[1]))
+    header = ("", "interpreter", "cold cache", "warm cache", "speed-up", "mapped", "peak")
     print_table("gpureplay replay, as a whole process", header, rows)
 
 

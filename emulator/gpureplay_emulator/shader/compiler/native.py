@@ -30,12 +30,14 @@ def build(shader: Shader) -> CompiledShader:
     from gpureplay_emulator.shader.compiler.warps import WarpGenerator
 
     generator = WarpGenerator if shader.lockstep else Generator
-    code = compile_module(generator(shader.program).module())
+    blocks = shader.program.blocks.items()
+    loops = any(target <= at for at, block in blocks for target in block.successors)
+    code = compile_module(generator(shader.program).module(), thorough=loops)
     disk.write(_file_name(shader.key), code)
     return _link(code, shader.lockstep)
 
 
-def compile_module(text: str) -> bytes:
+def compile_module(text: str, *, thorough: bool = True) -> bytes:
     with _LLVM_LOCK:
         machine = _machine()
         module = llvm.parse_assembly(text, llvm.create_context())
@@ -44,8 +46,20 @@ def compile_module(text: str) -> bytes:
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
         passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
+        (passes.getModulePassManager() if thorough else _quick_passes()).run(module, passes)
         return bytes(machine.emit_object(module))
+
+
+def _quick_passes() -> llvm.ModulePassManager:
+    """A quarter of the standard pipeline's time, and about as good for code without loops."""
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_always_inliner_pass()
+    manager.add_sroa_pass()
+    for _ in range(2):
+        manager.add_simplify_cfg_pass()
+        manager.add_instruction_combine_pass()
+        manager.add_aggressive_dce_pass()
+    return manager
 
 
 def link_library(code: bytes, lockstep: bool = False) -> llvm.ResourceTracker:
