@@ -37,7 +37,7 @@ async def test_every_pane(digits, size):
 async def test_a_trace_without_its_dump_can_be_browsed(real_v3d):
     async with sample_app(gpureplay.load(real_v3d)).run_test(size=LARGE) as pilot:
         assert "mem_csd_0001.elf is missing" in await press(pilot, "c")
-        assert "upload" in await press(pilot, *"245671")
+        assert "upload" in await press(pilot, *"2345671")
 
 
 def test_writes_are_traced_to_their_instruction_and_jobs_can_be_cut_out(digits):

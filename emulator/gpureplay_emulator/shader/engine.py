@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Rough costs in seconds. Only their ratios matter.
 _LOAD_LLVM = 0.025
-_LOAD_COMPILER = 0.2
+_LOAD_COMPILER = 0.4
 _COMPILE = 0.02
 _COMPILE_INSTRUCTION = 100e-6
 _INTERPRET_INSTRUCTION = 4e-9
@@ -43,6 +43,9 @@ class Executor(StrEnum):
 
 
 class Engine:
+    _interpreted_seconds = 0.0
+    """By all GPUs together, since a process loads LLVM only once."""
+
     def __init__(self, executor: str | None = None, threads: int | None = None) -> None:
         name = (executor or os.environ.get("GPUREPLAY_EXECUTOR") or Executor.AUTO).strip().lower()
         if name not in list(Executor):
@@ -54,7 +57,7 @@ class Engine:
         self.stop_inside_rounds = False
         """Interpret, and stop at the very block that the clock has reached."""
         self.observer = Observer()
-        self._savings = self._interpreted_seconds = 0.0
+        self._savings = 0.0
         self._passed_over: dict[str, Shader] = {}
 
     def compiled(
@@ -68,7 +71,7 @@ class Engine:
         return shader.compiled
 
     def note_interpreted(self, shader: Shader, seconds: float) -> None:
-        self._interpreted_seconds += seconds
+        Engine._interpreted_seconds += seconds
         shader.interpreted_seconds += seconds
         if shader.reusable:
             self._passed_over[shader.key] = shader

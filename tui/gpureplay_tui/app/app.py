@@ -52,6 +52,7 @@ class DebuggerApp(KeyActions):
         self._news: Line | None = None
         self._rested_at = state.moment
         self._shader_shown: tuple[object, ...] | None = None
+        self._shader_refused: tuple[object, ...] | None = None
 
     def compose(self) -> ComposeResult:
         yield from (self._status, self._timeline, self._banner, self.workspace)
@@ -101,6 +102,8 @@ class DebuggerApp(KeyActions):
         if isinstance(outcome, str):
             self._news = None if task.typed else say(outcome[:1].upper() + outcome[1:], Ink.BAD)
             self.mover.interrupt()
+            if task.idle:
+                self._shader_refused = self._shader_shown
         elif outcome is None and task.idle:
             self._shader_shown = None
         self._show(message.state, running=False)
@@ -164,6 +167,8 @@ class DebuggerApp(KeyActions):
 
     def _keep_shader_current(self) -> None:
         job = self.workspace.jobs.cursor
+        if self._shader_key(job) == self._shader_refused:
+            return
         stale = self.state.shader is None or self._shader_key(job) != self._shader_shown
         if self.workspace.tab == "shader" and stale and self.session.recording.jobs:
             if not self.mover.busy:
