@@ -92,7 +92,7 @@ def first_frames(folder):
         "alexnet": [*TUI, folder / "alexnet.grp"],
     }
     times, peaks = {name: [] for name in commands}, {}
-    for _ in range(9):
+    for _ in range(31):
         for name, command in commands.items():
             with opened(command) as terminal:
                 times[name].append(terminal.wait_for("Actions") - terminal.began)

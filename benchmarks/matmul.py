@@ -56,7 +56,7 @@ def gflops(prepare, size):
 
 
 def on_emulator(a, b, size):
-    gpu = Context(create_device())
+    gpu = Context(create_device(executor="compiler"))
     tensors = gpu.tensor(a), gpu.tensor(b), gpu.empty((size, size))
 
     def run():

@@ -9,6 +9,7 @@ def command_line() -> None:
     _tune()
     from gpureplay_tui.cli.main import main
 
+    gc.freeze()
     main()
 
 
@@ -16,6 +17,7 @@ def debugger() -> None:
     _tune()
     from gpureplay_tui.cli.tui import main
 
+    gc.freeze()
     main()
 
 

@@ -68,6 +68,12 @@ class Batch:
         self.fault: ThreadFault | None = None
         """That of the lowest thread that has faulted."""
 
+    def move_on(self) -> None:
+        """Become the next batch of the same size, once all threads have ended."""
+        self.first_group += self.groups
+        self.first_thread += self.threads
+        self.fresh = True
+
     def cells(self, lanes: Lanes, register: int) -> tuple[Lanes, Lanes | int]:
         """Where a register of some threads lies in `registers`."""
         if self._width == 1:

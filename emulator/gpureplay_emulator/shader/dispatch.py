@@ -88,8 +88,12 @@ class Dispatch:
         self.work.add(work)
         self.cycles = self._round_began = self._round_began + self._round_cycles(work)
         if batch.end_round():
-            self._batch = None
             self.groups_done += batch.groups
             self.fault = batch.fault
-            self.done = batch.fault is not None or self.groups_done == self.launch.groups
+            groups_left = self.launch.groups - self.groups_done
+            self.done = batch.fault is not None or not groups_left
+            if self.done or groups_left < batch.groups:
+                self._batch = None
+            else:
+                batch.move_on()  # New arrays would cost a tenth of a short round.
         self._engine.observer.round_ends(self, work)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Rough costs in seconds. Only their ratios matter.
 _LOAD_LLVM = 0.025
-_LOAD_COMPILER = 0.4
+_LOAD_COMPILER = 0.2
 _COMPILE = 0.02
 _COMPILE_INSTRUCTION = 100e-6
 _INTERPRET_INSTRUCTION = 4e-9

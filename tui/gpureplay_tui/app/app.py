@@ -12,7 +12,6 @@ from textual.screen import Screen
 
 from gpureplay_tui.app.commands import COMMANDS, FOOTER, TAB_COMMANDS
 from gpureplay_tui.app.dialogs import ReportDialog
-from gpureplay_tui.app.diff_screen import DiffScreen
 from gpureplay_tui.app.driver import Advanced, Driver, Stopped, Task
 from gpureplay_tui.app.header import Banner, StatusLine, Timeline
 from gpureplay_tui.app.keys import KeyActions
@@ -154,6 +153,8 @@ class DebuggerApp(KeyActions):
                 workspace.select(self.session.recording.jobs[view.job].start, view.job)
         tab = "shader" if reply.opens_shader else "tensors" if reply.tensor else None
         if reply.comparison:
+            from gpureplay_tui.app.diff_screen import DiffScreen
+
             await self.push_screen(DiffScreen(reply.comparison))
         elif task.then:
             task.then(reply)

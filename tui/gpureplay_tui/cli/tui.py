@@ -1,5 +1,6 @@
 """The `gpureplay-tui` command."""
 
+import gc
 import sys
 
 import click
@@ -40,6 +41,7 @@ def tui(
 
     from gpureplay_tui.app.app import DebuggerApp
 
+    gc.freeze()  # Or a collection would walk all of this before the first frame.
     app = DebuggerApp(session)
     app.run()
     sys.exit(app.return_code)
