@@ -10,6 +10,8 @@ from gpureplay import InputError
 from gpureplay.families.mali.codes import Status
 from gpureplay_emulator import create_device
 from gpureplay_emulator.memory import RAM_BASE
+from gpureplay_emulator.shader.compiler import native
+from gpureplay_emulator.shader.compiler.memos import Memos
 from support import shaders
 from support.bench import DATA, DATA_SIZE, JOB, Bench, per_thread
 from support.floats import SPECIALS, fma_corners
@@ -148,3 +150,29 @@ def test_compiled_fma_rounds_once(monkeypatch, subnormal):
 def test_a_wrong_engine_setting_is_named(options, cause):
     with pytest.raises(InputError, match=cause):
         create_device(**options)
+
+
+def test_a_long_calculation_is_reused_only_for_the_same_word(monkeypatch):
+    rng = np.random.default_rng(0)
+    words = np.repeat([0, *shaders.awkward_words(0, 2000)], rng.integers(1, 4, 2001))
+    operands = np.column_stack([words, shaders.awkward_words(1, len(words))])
+    body = """*FADD.f32 r2, r0, #1.0
+        clause
+        +FREXPM.f32.sqrt r3, r0
+        clause
+        +FRSQ_APPROX.f32 r4, r2
+        clause
+        +FRCP_APPROX.f32 r5, r4
+        clause
+        +FREXPE.f32 r6, r5
+        clause
+        *FMA.f32 r7, r5, r1, r3"""
+    reused, results = [], []
+    emit = Memos.emit_from
+    monkeypatch.setattr(Memos, "emit_from", lambda m, n: (emit(m, n), reused.append(m.size)))
+    monkeypatch.setattr(native, "load", lambda _: None)
+    for executor in ("interpreter", "compiler"):
+        monkeypatch.setenv("GPUREPLAY_EXECUTOR", executor)
+        results.append(per_thread(body, operands))
+    assert any(reused)
+    np.testing.assert_array_equal(*results)

@@ -8,6 +8,7 @@ from gpureplay_emulator.shader.batch import AT_BARRIER, ENDED, READY, resume_cod
 from gpureplay_emulator.shader.compiler.accesses import WIDEST_BURST, Accesses, Accessor
 from gpureplay_emulator.shader.compiler.context import COUNT_BITS, UNIFORM_WORDS, Slot
 from gpureplay_emulator.shader.compiler.graph import Edge, Node, Stretch, build_graph
+from gpureplay_emulator.shader.compiler.memos import Memos
 from gpureplay_emulator.shader.compiler.text import Term, Writer, indices, vector_type
 from gpureplay_emulator.shader.compiler.values import Held, Values
 from gpureplay_emulator.shader.ir import Op, Type
@@ -59,6 +60,8 @@ class Generator:
         self._stretches = build_graph(program)
         self._out = out = Writer()
         self._values, self._accesses = self._helpers(list(self._stretches.values()))
+        singly = list(self._stretches.values()) if self._width == 1 else []
+        self._memos = Memos(out, self._values, singly)
         self._counts_at: dict[int, tuple[Term, int]] = {}
         """For each block: the counts when its stretch began, and what to add to them."""
         self._counts_in = {stretch: _Phi(out, "i64") for stretch in self._stretches.values()}
@@ -101,6 +104,7 @@ class Generator:
             SAVED_WORDS=self._width * self._register_count,
             BUFFER_BYTES=WIDEST_BURST,
             WINDOW_BYTES=self._accesses.window_bytes,
+            MEMO_BYTES=self._memos.size,
             COUNT_BITS=COUNT_BITS,
             COUNT_MASK=(1 << COUNT_BITS) - 1,
             ISSUES_SHIFT=2 * COUNT_BITS,
@@ -139,13 +143,16 @@ class Generator:
         for address in stretch.addresses:
             self._counts_at[address] = counts, total
             total += _counts(self._program.blocks[address])
-        for node in stretch.nodes:
+        for node in sorted(stretch.nodes, key=lambda node: node.op is not Op.CONSTANT):
+            if node in self._memos.members:
+                continue
             if node.op in ir.MAY_FAULT:
                 self._accesses.emit(node)
             elif node.args:
                 self._values.compute(node)
             else:
                 self._values.hold((node,), Held(self._source(node)))
+            self._memos.emit_from(node)
         self._leave(stretch, out.binary("add", counts, total))
 
     def _source(self, node: Node) -> Term:

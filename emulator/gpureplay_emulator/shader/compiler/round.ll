@@ -18,6 +18,8 @@ entry:
   %stored = alloca i64
   %windows = alloca [$WINDOW_BYTES x i8], align 8
   call void @llvm.memset.p0.i64(ptr %windows, i8 0, i64 $WINDOW_BYTES, i1 false)
+  %memos = alloca [$MEMO_BYTES x i8], align 8
+  call void @llvm.memset.p0.i64(ptr %memos, i8 0, i64 $MEMO_BYTES, i1 false)
   %ram = call ptr @pointer(ptr %context, i64 $RAM)
   %written = call ptr @pointer(ptr %context, i64 $WRITTEN)
   %write_tlb = call ptr @pointer(ptr %context, i64 $WRITE_TLB)

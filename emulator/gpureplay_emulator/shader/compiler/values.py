@@ -45,6 +45,12 @@ class Values:
             return self._out.gather([self.real((lane,)) for lane in pack])
         return self._held[pack].real or self._out.cast("bitcast", self.bits(pack), "float")
 
+    def held(self, node: Node) -> Held:
+        return self._held[node,]
+
+    def is_packed(self, node: Node) -> bool:
+        return node in self._packs
+
     def hold(self, pack: Pack, held: Held) -> None:
         self._held[pack] = held
         if len(pack) > 1:
