@@ -1,5 +1,7 @@
 """The debugger's screen. Every key becomes a command of the console, or a dialog that makes one."""
 
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -26,6 +28,12 @@ from gpureplay_tui.debugger.state import State
 
 _SWITCH_SECONDS = 0.0005
 _WATCHED = ("continue", "c", "finish")
+
+
+def _end_with_the_terminal() -> None:
+    """Under `make`, no hang-up may reach us, and Textual would spin on the closed terminal."""
+    if not os.isatty(0):
+        signal.raise_signal(signal.SIGTERM)
 
 
 class DebuggerApp(KeyActions):
@@ -59,6 +67,8 @@ class DebuggerApp(KeyActions):
 
     def on_mount(self) -> None:
         self._banner.show(self.state, None)
+        if not self.is_headless and os.isatty(0):
+            self.set_interval(2, _end_with_the_terminal)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(
