@@ -24,8 +24,8 @@ from gpureplay.text import format_size
 from gpureplay_emulator import create_device
 from gpureplay_emulator.harness.record import record_layers, record_model
 from gpureplay_emulator.stack import Context
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
-from gpureplay_emulator.stack.onnx_runtime.session import Session
+from gpureplay_emulator.stack.models.loading import load_graph
+from gpureplay_emulator.stack.models.session import Schedule, Session
 
 REPEATS = 3
 DEFAULT_NETWORKS = ["small-cnn", "transformer", "squeezenet", "resnet50"]
@@ -41,9 +41,10 @@ print(ready, time.time())
 """
 ON_STACK = """
 from gpureplay_emulator.stack import Context
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
-from gpureplay_emulator.stack.onnx_runtime.session import Session
-session = Session(Context(emulator.create_device()), load_graph(pathlib.Path(sys.argv[1]), {}))
+from gpureplay_emulator.stack.models.loading import load_graph
+from gpureplay_emulator.stack.models.session import Schedule, Session
+schedule = Schedule(load_graph(pathlib.Path(sys.argv[1])))
+session = Session(Context(emulator.create_device()), schedule)
 finish = lambda: session.run(numpy.load(sys.argv[2]))
 """
 BY_REPLAY = """
@@ -107,7 +108,9 @@ def inference(run, devices):
 def on_stack(path, inputs, family=None):
     """With a family, under the recorder's tap, which makes submission synchronous."""
     device = CountingDevice()
-    session = Session(Context(Tap(device, family) if family else device), load_graph(path, {}))
+    session = Session(
+        Context(Tap(device, family) if family else device), Schedule(load_graph(path))
+    )
     return inference(lambda: session.run(inputs), [device])
 
 

@@ -65,7 +65,7 @@ class MemoryWatcher:
         self._addresses = {entry.physical: address for address, entry in new.items()}
         return [*(act.Unmap(mapping.address) for mapping in gone), *added]
 
-    def dump(self) -> list[Transfer]:
+    def dump(self) -> Iterator[Transfer]:
         """What the CPU changed since the last dump. The rest of a page may be the GPU's work."""
         for page, ranges in self._written.items():
             self._unmapped.setdefault(page, []).extend(ranges)
@@ -88,16 +88,17 @@ class MemoryWatcher:
                 yield self._addresses[page] + start, data[offset : offset + end - start]
 
 
-def join(pieces: Iterable[tuple[int, bytes]], *, is_write: bool) -> list[Transfer]:
+def join(pieces: Iterable[tuple[int, bytes]], *, is_write: bool) -> Iterator[Transfer]:
     """One transfer for each run of pieces that follow on from each other."""
-    runs: list[tuple[int, list[bytes]]] = []
-    end = None
+    start, run = 0, bytearray()
     for address, data in pieces:
-        if address != end:
-            runs.append((address, []))
-        runs[-1][1].append(data)
-        end = address + len(data)
-    return [Transfer(address, b"".join(parts), is_write) for address, parts in runs]
+        if run and address != start + len(run):
+            yield Transfer(start, bytes(run), is_write)
+            run.clear()
+        start = address - len(run)
+        run += data
+    if run:
+        yield Transfer(start, bytes(run), is_write)
 
 
 def _by_page(address: int, size: int) -> Iterator[tuple[int, int, int]]:

@@ -1,5 +1,6 @@
 """Records a workload: runs it under the tap on several inputs, and checks the result by replay."""
 
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
@@ -36,6 +37,7 @@ Step: TypeAlias = Callable[[Arrays], Mapping[str, ArrayLike]]
 Workload: TypeAlias = Callable[[Tap, Arrays], Step]
 """Takes a fresh device and the initial state, sets up, and returns what to do for each input."""
 
+_WORTH_COLLECTING = 16 << 20
 _NARROWED = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
 
 
@@ -55,6 +57,7 @@ def record(
     state: Mapping[str, ArrayLike] | None = None,
     *,
     keep_examples: bool = True,
+    exact_types: bool = False,
     progress: Callable[[str], None] | None = None,
     on_fault: Callable[[Recording, Exception], None] | None = None,
 ) -> Recording:
@@ -63,20 +66,22 @@ def record(
     With `keep_examples`, `inputs` become the recording's defaults, and are tried along with extreme
     values. Without it, only their shapes and types count. If a job faults, `on_fault` is given that
     run up to there, and the error that is about to be raised. So it is if the last check fails.
+    Without `exact_types`, 64-bit numbers are narrowed to 32.
     """
-    examples = {Role.INPUT: as_buffers(inputs), Role.STATE: as_buffers(state or {})}
+    given = {Role.INPUT: inputs, Role.STATE: state or {}}
+    examples = {role: as_buffers(arrays, exact_types) for role, arrays in given.items()}
     recorder = _Recorder(workload, chip, new_device, examples, keep_examples, progress)
     recorder.on_fault = on_fault
     return recorder.record()
 
 
-def as_buffers(given: Mapping[str, ArrayLike]) -> Arrays:
-    """The values as arrays that a recording can hold, with 64-bit numbers narrowed to 32."""
+def as_buffers(given: Mapping[str, ArrayLike], exact_types: bool = False) -> Arrays:
+    """The values as arrays that a recording can hold."""
     arrays = {name: np.asarray(value) for name, value in given.items()}
-    narrowed = {
-        n: a.astype(_NARROWED.get(a.dtype.name, a.dtype), copy=False) for n, a in arrays.items()
-    }
-    return _checked(narrowed)
+    types = {} if exact_types else _NARROWED
+    return _checked(
+        {n: a.astype(types.get(a.dtype.name, a.dtype), copy=False) for n, a in arrays.items()}
+    )
 
 
 def _checked(arrays: Arrays) -> Arrays:
@@ -128,6 +133,9 @@ class _Recorder:
         self._progress = progress or (lambda _: None)
         self._random = np.random.default_rng(0)  # So that recording twice gives the same file.
         self._trials: list[_Trial] = []
+        self._seen: dict[bytes, bytes] = {}
+        self._step: Step | None = None
+        """Of the latest trial. It holds a GPU with all the weights, so only one may be alive."""
         self._stage = ""
         self.on_fault: Callable[[Recording, Exception], None] | None = None
 
@@ -138,17 +146,18 @@ class _Recorder:
             self._try(self._examples)
             for sign in (1, -1):
                 self._try(self._derived(first, partial(extreme_of, sign=sign)))
-        step = self._try(self._derived(first, opposite_of))
+        self._try(self._derived(first, opposite_of))
         while (found := self._locate()) is None:
             # Two results that agree on small values may part on larger ones.
-            step = self._try(self._probes(scale=4.0 ** len(self._trials)))
+            self._try(self._probes(scale=4.0 ** len(self._trials)))
         self._compare(found)
+        fresh = self._fresh_run()
 
         setup = slowest_of([trial.setup for trial in self._trials])
         run = slowest_of([trial.run for trial in self._trials])
         recording = _named(assemble(self._chip, setup, run, found), self._trials[0].job_names)
         try:
-            self._check(recording, step)
+            self._check(recording, fresh)
         except RecordingError as error:
             if self.on_fault:
                 self.on_fault(recording, error)
@@ -169,16 +178,31 @@ class _Recorder:
             for role, examples in self._examples.items()
         }
 
-    def _try(self, given: dict[Role, Arrays]) -> Step:
-        trial, step = self._run(given)
+    def _try(self, given: dict[Role, Arrays]) -> None:
+        self._drop_gpu()
+        trial, self._step = self._run(given)
         self._trials.append(trial)
         self._compare(None)
-        return step
+
+    def _drop_gpu(self) -> None:
+        self._step = None
+        if sum(map(len, self._seen)) > _WORTH_COLLECTING:
+            gc.collect()
+
+    def _fresh_run(self) -> tuple[Arrays, Arrays]:
+        """Of the last trial's workload, so that one run follows another."""
+        assert self._step is not None
+        self._announce("checking the recording on a fresh input")
+        inputs = self._probes()[Role.INPUT]
+        outputs = _results(self._step, inputs)
+        self._drop_gpu()
+        return inputs, outputs
 
     def _run(self, given: dict[Role, Arrays], masked: Sequence[range] = ()) -> tuple[_Trial, Step]:
         """Run one trial. It starts from power-on, so that equal work gives equal addresses."""
         self._announce(f"recording on input {len(self._trials) + 1}")
         tap = Tap(self._new_device(), self._chip.family, self._announce_job)
+        tap.seen = self._seen
         setups: list[Capture] = []
         try:
             step = self._workload(tap, {n: a.copy() for n, a in given[Role.STATE].items()})
@@ -265,12 +289,10 @@ class _Recorder:
             )
         return places
 
-    def _check(self, recording: Recording, step: Step) -> None:
-        """Replay the last trial and then a fresh input, so that one run follows another."""
-        self._announce("checking the recording on a fresh input")
+    def _check(self, recording: Recording, fresh: tuple[Arrays, Arrays]) -> None:
+        """Replay the last trial, and then the run that followed it."""
         last = self._trials[-1].arrays
-        fresh = self._probes()[Role.INPUT]
-        runs = [(last[Role.INPUT], last[Role.OUTPUT]), (fresh, _results(step, fresh))]
+        runs = [(last[Role.INPUT], last[Role.OUTPUT]), fresh]
         with Replayer(recording, self._new_device(), last[Role.STATE], max_attempts=1) as replayer:
             for inputs, expected in runs:
                 try:

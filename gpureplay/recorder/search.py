@@ -21,7 +21,8 @@ def probe_like(example: Array, random: np.random.Generator, scale: float) -> Arr
     """Random data of the example's shape and type, whose bytes are easy to find again."""
     if example.dtype.kind == "f":
         return np.asarray(random.normal(0, scale, example.shape), example.dtype)
-    values = random.integers(*_bounds(example), example.shape, endpoint=True)
+    wide = np.uint64 if example.dtype == np.uint64 else np.int64
+    values = random.integers(*_bounds(example), example.shape, wide, endpoint=True)
     return np.asarray(values, example.dtype)
 
 
@@ -29,7 +30,8 @@ def opposite_of(probe: Array, example: Array) -> Array:
     """Data on the other side of most tests that a workload could branch on: sign, order, size."""
     if probe.dtype.kind == "f":
         return np.asarray(probe * -3)
-    return np.asarray(sum(_bounds(example)) - probe.astype(np.int64), probe.dtype)
+    total = np.array([sum(_bounds(example)) % (1 << 64)], np.uint64)
+    return (total - probe.astype(np.uint64)).astype(probe.dtype).reshape(probe.shape)
 
 
 def extreme_of(probe: Array, example: Array, sign: int) -> Array:

@@ -44,6 +44,8 @@ class Tap:
         self._random = random.Random(0)
         self.masked: Sequence[range] = ()
         """A read at these GPU addresses gives noise, which shows where its bytes end up."""
+        self.seen: dict[bytes, bytes] = {}
+        """What has been transferred. Taps that share this keep one copy of equal weights."""
         self.job_names: list[str] = []
         """For the screen. Whoever knows what the jobs are may list them here, in order."""
         self.until_failure: Capture | None = None
@@ -140,5 +142,6 @@ class Tap:
     def _add_transfer(self, transfer: Transfer) -> act.Action:
         """Keep a transfer, and return the action that stands for it."""
         number = len(self._transfers)
-        self._transfers.append(transfer)
+        data = self.seen.setdefault(transfer.data, transfer.data)
+        self._transfers.append(Transfer(transfer.address, data, transfer.is_write))
         return act.Upload(transfer.address, number) if transfer.is_write else act.CopyOut(number)

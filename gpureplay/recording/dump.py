@@ -34,7 +34,9 @@ class Dump:
                 continue
             start = extents.pop()[0] if extents and sum(extents[-1]) == offset else offset
             extents.append((start, offset + len(page) - start))
-        stored = b"".join(raw[start : start + size].tobytes() for start, size in extents)
+        if isinstance(data, bytes) and extents == [(0, len(data))]:
+            return cls(len(raw), tuple(extents), lambda: data)
+        stored = b"".join(raw[start : start + size].data for start, size in extents)
         return cls(len(raw), tuple(extents), lambda: stored)
 
     @classmethod

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import zstandard
 from attrs import astuple, fields
 
+from gpureplay.device import Bytes
 from gpureplay.errors import RecordingError
 from gpureplay.families.family import Permission
 from gpureplay.files import PathLike, write_atomically
@@ -56,21 +57,29 @@ class Signature(NamedTuple):
 
 def save(recording: Recording, path: PathLike) -> None:
     """Write a `.grp` file. An existing file is replaced only by a complete one."""
-    data = encode(recording)
-    if len(data) > MAX_FILE_SIZE:
+    pieces = _pieces(recording)
+    if sum(map(len, pieces)) > MAX_FILE_SIZE:
         raise RecordingError(f"{path} would be over the limit of {format_size(MAX_FILE_SIZE)}")
     with write_atomically(Path(path)) as file:
-        file.write(data)
+        file.writelines(pieces)
 
 
 def encode(recording: Recording) -> bytes:
+    return b"".join(_pieces(recording))
+
+
+def _pieces(recording: Recording) -> list[bytes]:
+    """The file's bytes. Joining them would take the memory for another copy of the weights."""
     sections = [
-        _compress(encode_manifest(recording)),
-        _compress(b"".join(map(cache(_encode_action), recording.actions))),
-        _compress(b"".join(dump.load() for dump in recording.dumps)),
+        _compress([encode_manifest(recording)]),
+        _compress([b"".join(map(cache(_encode_action), recording.actions))]),
+        _compress([dump.load() for dump in recording.dumps]),
     ]
-    content = _HEADER.pack(MAGIC, VERSION, *map(len, sections)) + b"".join(sections)
-    return content + hashlib.sha256(content).digest()
+    header = _HEADER.pack(MAGIC, VERSION, *(sum(map(len, section)) for section in sections))
+    digest = hashlib.sha256()
+    for piece in (pieces := [header, *chain(*sections)]):
+        digest.update(piece)
+    return [*pieces, digest.digest()]
 
 
 def decode(data: bytes) -> Recording:
@@ -168,9 +177,12 @@ def _sections(data: memoryview) -> Iterator[memoryview]:
         offset += size
 
 
-def _compress(data: bytes) -> bytes:
-    level = 19 if len(data) <= _SMALL_SECTION else 3
-    return zstandard.ZstdCompressor(level=level).compress(data)
+def _compress(parts: Sequence[Bytes]) -> list[bytes]:
+    """The pieces of one frame."""
+    if (size := sum(map(len, parts))) <= _SMALL_SECTION:
+        return [zstandard.ZstdCompressor(level=19).compress(b"".join(parts))]
+    stream = zstandard.ZstdCompressor(level=3).compressobj(size)
+    return [*map(stream.compress, parts), stream.flush()]
 
 
 def _unpacked_size(packed: memoryview, what: str, limit: int) -> int:

@@ -13,4 +13,4 @@ MAX_TRAFFIC = 16 << 30
 MAX_WAIT_NS = 60 * 10**9
 """All the recorded waits together, which bounds the cycles that a replay may take."""
 MAX_DIMENSIONS = 32
-DTYPES = ("float16", "float32", "int8", "int16", "int32", "uint8", "uint16", "uint32")
+DTYPES = ("float16", "float32", "bool", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))

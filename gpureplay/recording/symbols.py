@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -59,6 +60,25 @@ class LaunchSymbol(msgspec.Struct, frozen=True):
     """A source and a line that stand for all of its instructions: a model's node."""
 
 
+class Fit(StrEnum):
+    STRETCH = "stretch"
+    CROP = "crop"
+    """Scale the photo to cover the input, and keep its middle."""
+    PAD = "pad"
+    """Scale it to lie inside, on black."""
+
+
+class PictureSymbol(msgspec.Struct, frozen=True):
+    """An input that takes a photo's bytes, row by row, and how any photo is brought to its size."""
+
+    input: str
+    fit: Fit
+    keep: Annotated[float, msgspec.Meta(ge=0.01, le=1)] = 1.0
+    """The part of the shorter side that a crop keeps."""
+    settings: str = ""
+    """As the user gave them. The recording's jobs do the normalising."""
+
+
 class Symbols(msgspec.Struct, frozen=True):
     tensors: tuple[TensorSymbol, ...] = ()
     """Of those that share memory, the first is the allocation, and the others are views of it."""
@@ -68,6 +88,11 @@ class Symbols(msgspec.Struct, frozen=True):
     """Each job's shaders, in order."""
     cpu_ranges: tuple[tuple[_Number, _Number], ...] = ()
     """An address and a size that a program mapped. No upload shows the zeros that it put there."""
+    picture: PictureSymbol | None = None
+    labels: tuple[str, ...] = ()
+    """For each output that has this many classes."""
+    indices: tuple[tuple[str, _Number], ...] = ()
+    """Each input whose values are looked up in a table, with the table's length."""
 
     def __post_init__(self) -> None:
         for tensor in self.tensors:
@@ -94,6 +119,11 @@ class Symbols(msgspec.Struct, frozen=True):
             for t in self.tensors
         )
         return replace(self, tensors=tuple(tensors), jobs=self.jobs[first:])
+
+
+def class_count(shape: Sequence[int]) -> int:
+    """Classes lie along the last axis that is longer than 1."""
+    return next((size for size in reversed(shape) if size != 1), 1)
 
 
 def _require_indices(what: str, indices: Sequence[int], table: Sequence[object]) -> None:

@@ -34,7 +34,7 @@ def bind(recording: Recording, inputs: Inputs) -> Bound:
                     f"not {len(data):,}"
                 )
         else:
-            array = _convert(name, value, buffer.dtype)
+            array = convert(name, value, buffer.dtype)
             if shaped:
                 _check_shape(buffer, array.shape)
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
@@ -54,7 +54,8 @@ def to_array(buffer: Buffer, data: bytes) -> Array:
     return np.frombuffer(data[: buffer.tensor_size], dtype).reshape(buffer.tensor_shape).copy()
 
 
-def _convert(name: str, value: ArrayLike, dtype: str) -> Array:
+def convert(name: str, value: ArrayLike, dtype: str) -> Array:
+    """Floats may be rounded. Raises `InputError` if any other number would change."""
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -1,7 +1,9 @@
 """The caller's data, from which memory can be rebuilt, and the state that runs hand on."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from zlib import crc32
+
+import numpy as np
 
 from gpureplay.families.family import Diagnosis
 from gpureplay.recording.actions import CopyIn
@@ -20,6 +22,24 @@ def describe_missing(recording: Recording, supplied: Container[str]) -> str | No
         if buffer.role is not Role.OUTPUT and buffer.default is None and buffer.name not in supplied
     ]
     return f"not supplied, so all zeros: {abridge(missing, 4)}" if missing else None
+
+
+def describe_stray_indices(
+    recording: Recording, supplied: Mapping[str, memoryview]
+) -> Iterator[str]:
+    """The GPU cannot refuse an index that is out of range. It reads a NaN or a 0 instead."""
+    limits = dict(recording.symbols.indices)
+    for buffer in (b for b in recording.buffers if b.name in limits and b.name in supplied):
+        data, limit = supplied[buffer.name], limits[buffer.name]
+        values = np.frombuffer(data, buffer.dtype, len(data) // np.dtype(buffer.dtype).itemsize)
+        if (
+            buffer.dtype != "bool"
+            and (strays := values[(values >= limit) | (values < -limit)]).size
+        ):
+            yield (
+                f"'{buffer.name}' has the index {strays[0]}, and its table has {limit:,} rows, "
+                "so the outputs mean nothing"
+            )
 
 
 class CallerBuffers:

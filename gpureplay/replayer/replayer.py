@@ -13,7 +13,7 @@ from gpureplay.files import PathLike
 from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Recording
 from gpureplay.replayer.arrays import Inputs, to_array
-from gpureplay.replayer.buffers import CallerBuffers, describe_missing
+from gpureplay.replayer.buffers import CallerBuffers, describe_missing, describe_stray_indices
 from gpureplay.replayer.checkpoint import Checkpoint, Journal
 from gpureplay.replayer.checkpoint_file import read_checkpoint, write_checkpoint
 from gpureplay.replayer.events import DivergedError, Divergence, Event, MismatchError, Result
@@ -100,7 +100,9 @@ class Replayer:
     def run(self, inputs: Inputs | None = None) -> Result:
         """Replay on arrays given by buffer name. Raises `DivergedError` if recovery fails."""
         self.start(inputs)
-        if notice := self.notice:
+        for notice in filter(
+            None, [self.notice, *describe_stray_indices(self.recording, self._executor.supplied)]
+        ):
             warnings.warn(notice, stacklevel=2)
         return self.finish()
 

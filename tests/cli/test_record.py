@@ -81,19 +81,19 @@ def test_a_dynamic_shape_is_fixed_and_other_types_convert(cli, shape):
 @pytest.mark.parametrize(
     ("arguments", "status", "causes"),
     [
-        ("m.onnx -o m.grp", 3, ["--shape x=1x3", "node 'wave' (Cos)"]),
+        ("m.onnx -o m.grp", 3, ["--shape x=1x3", "node 'wave' (NonZero)"]),
         ("m.onnx -o m.grp --shape 1x3", 2, ["NAME=1x3x224x224"]),
         ("m.onnx -o m.grp --shape x=0x3", 2, ["positive sizes"]),
         ("m.onnx -o m.grp --shape x=1x3 --shape x=2x3", 2, ["two shapes"]),
         ("m.onnx -o m.grp --gpu voodoo", 2, ["unknown GPU"]),
         ("m.onnx -o ./m.onnx", 2, ["the model itself"]),
         ("m.onnx -o nowhere/m.grp", 2, ["does not exist"]),
-        ("a.grp -o m.grp", 3, ["not an ONNX model"]),
+        ("a.grp -o m.grp", 3, ["not an ONNX or LiteRT model"]),
         ("missing.onnx -o m.grp", 2, ["cannot read missing.onnx"]),
     ],
 )
 def test_a_refusal_names_its_causes_and_writes_nothing(cli, arguments, status, causes):
-    onnx.save(make_model([node("Cos", ["x"], ["y"], "wave")], {"x": ("n", 3)}), "m.onnx")
+    onnx.save(make_model([node("NonZero", ["x"], ["y"], "wave")], {"x": ("n", 3)}), "m.onnx")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     done = cli("record", *arguments.split())
     assert done.status == status
@@ -153,7 +153,7 @@ def test_a_model_is_told_from_a_program(cli, words):
     [
         ("-o p.grp program argument", "put -- before a program"),
         ("-o p.grp -i x=x.npy program", "needs -- before it"),
-        ("-o p.grp --per-layer -- program", "are for a model"),
+        ("-o p.grp --per-layer -- program", "is for a model"),
         ("--output p.grp -- program", "Missing option '-o'"),
         ("-o p.grp -i x.npy --output y -- program", "takes NAME=FILE"),
         ("-o p.grp -i x=x.npy -i x=x.npy --output y -- program", "supplied twice"),

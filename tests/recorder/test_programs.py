@@ -360,7 +360,7 @@ def test_the_maximum_of_raw_bytes_is_seen_to_depend_on_them(monkeypatch, tmp_pat
         (["program", "{x}"], {"x": X}, [], "name an output too"),
         (["program", "{x}", "{y}"], {"x": "missing.npy"}, ["y"], "cannot read missing.npy"),
         (["program", "{x}", "{y}"], {"x": "x.npz"}, ["y"], "is an archive"),
-        (["program", "{x}", "{y}"], {"x": X > 1}, ["y"], "holds bool values"),
+        (["program", "{x}", "{y}"], {"x": X * 1j}, ["y"], "holds complex"),
     ],
 )
 def test_wrong_arguments_are_refused_before_any_run(command, inputs, outputs, message):

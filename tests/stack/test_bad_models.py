@@ -9,7 +9,7 @@ from gpureplay import GpuReplayError, InputError, RecordingError
 from gpureplay_emulator import EmulatedReplayer
 from gpureplay_emulator.harness import record
 from gpureplay_emulator.harness.record import record_layers, record_model
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
+from gpureplay_emulator.stack.models.loading import Choices, load_graph
 from support.stack_models import (
     make_model,
     node,
@@ -30,36 +30,52 @@ def test_every_problem_is_listed_by_node_before_any_work(tmp_path, monkeypatch):
     monkeypatch.setattr(record, "create_device", None)
     branch = helper.make_graph([], "branch", [], [])
     nodes = [
-        node("Cos", ["x"], ["a"], "wave"),
+        node("NonZero", ["x"], ["a"], "search"),
         node("Relu", ["a"], ["b"], "fine"),
         node("If", ["flag"], ["c"], "choice", then_branch=branch, else_branch=branch),
         node("Magic", ["b"], ["d"], "custom", domain="com.example"),
         node("Conv", ["x", "w"], ["e"], "misfit"),
-        node("Reshape", ["x", "x"], ["f"], "moving"),
+        node("Abs", ["ids"], ["sizes"]),
+        node("Reshape", ["x", "sizes"], ["f"], "moving"),
         node("Add", ["x", "whole"], ["g"], "mixed"),
-        node("Cast", ["b"], ["h"], "narrow", to=onnx.TensorProto.FLOAT16),
-        node("Gather", ["b", "whole"], ["i"], "list"),
-        node("Gather", ["w", "ids"], ["j"], "embedding"),
-        node("Sum", [*"cdefghij", "open", "ids"], ["y"]),
+        node("Cast", ["x"], ["h"], "wide", to=onnx.TensorProto.DOUBLE),
+        node("Gather", ["x", "whole"], ["i"], "stray"),
+        node("Sqrt", ["ids"], ["j"], "root"),
+        node("RandomNormalLike", ["x"], ["k"], "dice"),
+        node("Relu", ["l"], ["l"], "circle"),
+        node("Sum", [*"cdefghijkl", "open", "text"], ["y"]),
     ]
-    weights = {"flag": True, "w": noise(2, 5, 1), "whole": [1]}
-    model = make_model(nodes, {"x": (1, 3, 4), "open": ("n", 4), "ids": (4,)}, weights=weights)
-    model.graph.input[2].type.tensor_type.elem_type = onnx.TensorProto.INT64
+    weights = {"w": noise(2, 5, 1), "whole": [1]}
+    shapes = {"x": (1, 3, 4), "open": ("n", 4), "ids": (4,), "flag": (), "text": (1,)}
+    model = make_model(nodes, shapes, weights=weights, ids="int64", flag="bool", text=object)
+    pin = "must be a constant; to fix it for every run, give --constant"
     expected = [
         "input 'open': its shape nx4 is not fixed; give it, as in --shape open=1x4",
-        "input 'ids': it holds int64 values",
-        "node 'wave' (Cos): the operator is not supported",
-        "node 'choice' (If): control flow",
-        "node 'custom' (Magic): operators of the domain 'com.example'",
+        "input 'text': the GPU has no string values",
+        "node 'search' (NonZero): the shape of its result depends on its input",
+        f"node 'choice' (If): 'flag' {pin} flag=",
+        "node 'custom' (Magic): this operator of the domain 'com.example'",
         "node 'misfit' (Conv): weights of 2x5x1",
-        "node 'moving' (Reshape): 'x' must be a constant",
-        "node 'mixed' (Add): 'whole' holds int64 values",
-        "node 'narrow' (Cast): only a cast to float32",
-        "node 'list' (Gather): only a constant scalar index",
-        "node 'embedding' (Gather): only a constant scalar index",
+        f"node 'moving' (Reshape): 'sizes' {pin} ids=",
+        "node 'mixed' (Add): 'whole' holds int64 values, and 'x' float32",
+        "node 'wide' (Cast): the GPU has no float64 values",
+        "node 'stray' (Gather): there is no index 1 among 1",
+        "node 'root' (Sqrt): it is not supported on int64",
+        "node 'dice' (RandomNormalLike): it draws random numbers",
+        "node 'circle' (Relu): nothing computes 'l' before it",
     ]
     found = problems(model, tmp_path)
     assert [line[: len(start)] for line, start in zip(found, expected, strict=True)] == expected
+
+
+def test_reasons_of_one_kind_are_grouped(tmp_path):
+    nodes = [node("NonZero", [f"x{n}"], [f"y{n}"], f"search{n}") for n in range(166)]
+    model = make_model(
+        nodes, {f"x{n}": ("rows", n) for n in range(166)}, [n.output[0] for n in nodes]
+    )
+    first, second = problems(model, tmp_path)
+    assert first.startswith("input 'x0' and 165 more: its shape rowsx0 is not fixed")
+    assert second.startswith("node 'search0' (NonZero) and 165 more: the shape of its result")
 
 
 def test_an_unfixed_shape_does_not_blame_the_shape_arithmetic(tmp_path):
@@ -68,7 +84,7 @@ def test_an_unfixed_shape_does_not_blame_the_shape_arithmetic(tmp_path):
 
 
 def test_unused_nodes_and_outputs_do_no_harm(tmp_path):
-    nodes = [node("Cos", ["x"], ["unused"]), node("Dropout", ["x"], ["y", "mask"])]
+    nodes = [node("NonZero", ["x"], ["unused"]), node("Dropout", ["x"], ["y", "mask"])]
     recording = record_model(save_model(make_model(nodes, {"x": (2,)}), tmp_path))
     assert EmulatedReplayer(recording).run({"x": [1, 2]})["y"].tolist() == [1, 2]
 
@@ -94,13 +110,13 @@ def test_files_that_are_no_models(tmp_path):
             record_model(missing)
     for content in (b"", b"hello, world\n", small_cnn().SerializeToString()[:900]):
         path.write_bytes(content)
-        with pytest.raises(RecordingError, match="not an ONNX model"):
+        with pytest.raises(RecordingError, match="not an ONNX or LiteRT model"):
             record_model(path)
     path.write_bytes(small_cnn().SerializeToString().replace(b"stem", b"st\xffm"))
     with pytest.raises(RecordingError, match="not valid UTF-8"):
         record_model(path)
-    with pytest.raises(RecordingError, match="opset 7"):
-        record_model(save_model(make_model([], {}, opset=7), tmp_path))
+    with pytest.raises(RecordingError, match="opset 6"):
+        record_model(save_model(make_model([], {}, opset=6), tmp_path))
 
 
 def test_weights_in_an_external_file(tmp_path):
@@ -161,7 +177,7 @@ def test_a_damaged_model_loads_or_is_refused(tmp_path, count):
         data[choose.randrange(-100, 1500)] ^= 1 << choose.randrange(8)
         path.write_bytes(data)
         try:
-            load_graph(path, {"x": (1, 3, 4)} if attempt % 2 else {})
+            load_graph(path, Choices({"x": (1, 3, 4)} if attempt % 2 else {}))
         except GpuReplayError:
             refused += 1
     assert 0 < refused < count
@@ -209,12 +225,12 @@ def test_a_huge_table_or_window_is_refused_before_it_is_made(tmp_path, call, ope
 def test_a_long_mean_folds_without_drift(tmp_path):
     nodes = [node("ReduceMean", ["c", "axes"], ["mean"]), node("Add", ["x", "mean"], ["y"])]
     weights = {"c": np.full((10**6, 2), 0.7, np.float32), "axes": [0]}
-    graph = load_graph(save_model(make_model(nodes, {"x": (2,)}, weights=weights), tmp_path), {})
+    graph = load_graph(save_model(make_model(nodes, {"x": (2,)}, weights=weights), tmp_path))
     assert graph.constants["mean"].tolist() == [[np.float32(0.7)] * 2]
 
 
 def test_a_signalling_nan_folds_without_a_warning(tmp_path):
     nodes = [node("ReduceMean", ["c"], ["mean"]), node("Add", ["x", "mean"], ["y"])]
     weights = {"c": np.uint32([0x7F80_0001]).view(np.float32)}
-    graph = load_graph(save_model(make_model(nodes, {"x": (1,)}, weights=weights), tmp_path), {})
+    graph = load_graph(save_model(make_model(nodes, {"x": (1,)}, weights=weights), tmp_path))
     assert np.isnan(graph.constants["mean"]).all()

@@ -4,7 +4,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from gpureplay_emulator.stack.onnx_runtime.operators import SUPPORTED
+from gpureplay_emulator.stack.models.operators.call import OPERATORS
 from support.stack_models import small_cnn
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -23,7 +23,7 @@ def test_the_table_of_operators_is_complete():
     section = (DOCS / "recording.md").read_text().partition("### Operators")[2]
     table = re.search(r"(?:\|.*\n)+", section)[0]
     listed = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row)}
-    assert listed == SUPPORTED
+    assert listed == {name.rpartition(".")[2] for name in OPERATORS} - {"Normalise"}
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_closing_gives_every_page_back():
 def test_wrong_calls_say_what_is_wrong(gpu):
     with pytest.raises(InputError, match="tensor of 4 cannot take float64 values of 3"):
         gpu.write(gpu.empty(4), np.zeros(3))
-    with pytest.raises(InputError, match="float32 or int32"):
+    with pytest.raises(InputError, match="float32, not float64"):
         gpu.empty(4, "float64")
     with pytest.raises(KernelError, match="not ndarray"):
         gpu.launch(step, 1, np.zeros(1), 1.0)

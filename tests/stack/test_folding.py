@@ -7,8 +7,8 @@ import pytest
 from gpureplay import RecordingError
 from gpureplay_emulator import create_device
 from gpureplay_emulator.stack import Context
-from gpureplay_emulator.stack.onnx_runtime.loading import OLDEST_OPSET, load_graph
-from gpureplay_emulator.stack.onnx_runtime.operators import SUPPORTED
+from gpureplay_emulator.stack.models.folding import BY_KERNELS
+from gpureplay_emulator.stack.models.loading import load_graph
 from support.stack_models import make_model, node, noise, reference, run_on, save_model
 
 X = noise(2, 3, 4, 5)
@@ -30,6 +30,10 @@ CASES = [
     *((name, 9, NEWEST, [], {}) for name in ("GlobalMaxPool", "GlobalAveragePool", "Squeeze")),
     *((name, 9, NEWEST, [], WINDOW) for name in ("MaxPool", "AveragePool")),
     *((name, 10, NEWEST, [], WINDOW | {"ceil_mode": 1}) for name in ("MaxPool", "AveragePool")),
+    *((name, 9, NEWEST, [], {"axis": 2}) for name in ("LogSoftmax", "Hardmax")),
+    ("LpPool", 9, NEWEST, [], {"kernel_shape": [2, 3]}),
+    ("ConvTranspose", 9, NEWEST, [noise(3, 2, 2, 3)], {"strides": [2, 1], "pads": [0, 1, 1, 0]}),
+    ("GridSample", 16, 22, [noise(2, 3, 3, 2)], {"padding_mode": "reflection"}),
     ("HardSwish", 14, NEWEST, [], {}),
     ("Gelu", 20, NEWEST, [], {}),
     ("Pow", 9, NEWEST, [np.float32(3)], {}),
@@ -60,20 +64,20 @@ CASES = [
 ]
 
 
-def versions(operator, first=OLDEST_OPSET, last=NEWEST):
+def versions(operator, first, last):
     """An opset for each definition that the operator has had."""
     opsets = range(last, first - 1, -1)
     return {onnx.defs.get_schema(operator, n).since_version: n for n in opsets}.values()
 
 
 def folded(model, folder):
-    graph = load_graph(save_model(model, folder), {})
+    graph = load_graph(save_model(model, folder))
     assert not graph.nodes
     return graph.constants["y"]
 
 
 def test_no_operator_is_left_out():
-    assert {operator for operator, *_ in CASES} == SUPPORTED
+    assert {operator for operator, *_ in CASES} | {"RoiAlign"} >= set(BY_KERNELS)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0]}-{case[1]}")
@@ -98,13 +102,11 @@ def test_folded_against_unfolded_and_onnx_runtime(case, tmp_path):
 @pytest.mark.parametrize(
     ("operator", "first", "inputs", "attributes"),
     [
-        ("LogSoftmax", 9, [X], {}),
-        ("Hardmax", 9, [X], {"axis": 2}),
         ("RoiAlign", 10, [X, np.float32([[0.5, 1, 3, 2.5]]), [1]], {"output_height": 2}),
         ("DequantizeLinear", 10, [np.uint8([0, 9, 255]), np.float32(0.1), np.uint8(3)], {}),
     ],
 )
-def test_operators_that_only_fold(tmp_path, operator, first, inputs, attributes):
+def test_operators_on_other_data_fold(tmp_path, operator, first, inputs, attributes):
     weights = {f"c{n}": constant for n, constant in enumerate(inputs)}
     for opset in versions(operator, first, 19):
         nodes = [node(operator, list(weights), ["y"], **attributes)]

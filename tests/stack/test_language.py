@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpureplay_emulator.stack import Float, KernelError
-from gpureplay_emulator.stack.library import formulas
+from gpureplay_emulator.stack.library import arithmetic, formulas, functions
 from gpureplay_emulator.stack.library.elementwise import apply
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, 3.0, math.inf, -math.inf, math.nan]
@@ -27,6 +27,21 @@ def spread(low, high, signed=False):
         (Float.log, np.log, spread(0.5, 2), 4e-7),
         (Float.exp, np.exp, spread(1e-6, 85, signed=True), 6e-6),
         (Float.floor, np.floor, spread(0.01, 1e9, signed=True), 0),
+        (arithmetic.square_root, lambda x: np.sqrt(x).astype("f4"), spread(1e-29, 1e38), 0),
+        (functions.sin, np.sin, spread(1e-9, 1e38, signed=True), 1e-6),
+        (functions.cos, np.cos, spread(1e-9, 1e38, signed=True), 1e-6),
+        (functions.tan, np.tan, spread(1e-9, 1e38, signed=True), 1e-6),
+        (functions.asin, np.arcsin, spread(1e-9, 1.1, signed=True), 1e-6),
+        (functions.acos, np.arccos, spread(1e-3, 1.1, signed=True), 1e-6),
+        (functions.atan, np.arctan, spread(1e-9, 1e38, signed=True), 1e-6),
+        (functions.asinh, np.arcsinh, spread(1e-9, 1e38, signed=True), 1e-6),
+        (functions.acosh, np.arccosh, spread(0.9, 1e38), 1e-6),
+        (functions.atanh, np.arctanh, spread(1e-9, 1.1, signed=True), 1e-6),
+        (functions.log1p, np.log1p, spread(1e-9, 1e9, signed=True), 1e-6),
+        (functions.expm1, np.expm1, spread(1e-9, 85, signed=True), 6e-6),
+        (functions.sinh, np.sinh, spread(1e-9, 85, signed=True), 1e-5),
+        (functions.cosh, np.cosh, spread(1e-9, 85, signed=True), 1e-5),
+        (Float.round, np.rint, spread(0.01, 1e9, signed=True), 0),
         (formulas.tanh, np.tanh, spread(1e-9, 200, signed=True), 1e-6),
         (formulas.erf, np.vectorize(math.erf), spread(1e-9, 200, signed=True), 1e-6),
     ],
@@ -160,12 +175,6 @@ def mixes_types(thread, x):
     x[0] = thread.x
 
 
-def too_many_values(thread, x):
-    values = [x[n] for n in range(70)]
-    for n, value in enumerate(reversed(values)):
-        x[n] = value
-
-
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
@@ -174,7 +183,6 @@ def too_many_values(thread, x):
         (breaks, "break and return cannot leave"),
         (stray_otherwise, "straight after a when"),
         (mixes_types, "expected a float, not Int"),
-        (too_many_values, r"keeps 7\d values at once"),
         (lambda thread, x: x.load(0, 5), "1 to 4 elements"),
         (lambda thread, x: sum(x), "no end to iterate"),
         (lambda thread, x: thread.x // 0, "only by a positive"),
@@ -186,11 +194,12 @@ def test_mistakes_name_the_kernel_and_the_way_out(gpu, kernel, message):
         gpu.launch(kernel, 4, gpu.empty(128))
 
 
-def test_a_kernel_may_use_nearly_every_register(gpu):
+@pytest.mark.parametrize("count", [60, 70])
+def test_a_kernel_may_use_nearly_every_register_or_more(gpu, count):
     def reverse(thread, x):
-        for n, value in enumerate([x[n] for n in range(60)][::-1]):
+        for n, value in enumerate([x[n] for n in range(count)][::-1]):
             x[n] = value
 
-    x = gpu.tensor(np.arange(60.0))
+    x = gpu.tensor(np.arange(count, dtype=float))
     gpu.launch(reverse, 1, x)
-    assert gpu.read(x).tolist() == list(range(60))[::-1]
+    assert gpu.read(x).tolist() == list(range(count))[::-1]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpureplay_emulator.stack.library import access
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
-from gpureplay_emulator.stack.onnx_runtime.session import Session
+from gpureplay_emulator.stack.models.loading import load_graph
+from gpureplay_emulator.stack.models.session import Schedule, Session
 from support.stack_models import make_model, node, noise, reference, save_model
 
 
@@ -16,8 +16,8 @@ def check(gpu, tmp_path):
     def compare(nodes, inputs, weights=None, opset=20):
         model = make_model(nodes, inputs, weights=weights, opset=opset)
         arrays = {name: noise(*shape, seed=n) for n, (name, shape) in enumerate(inputs.items())}
-        graph = load_graph(save_model(model, tmp_path), {})
-        result, expected = Session(gpu, graph).run(arrays), reference(model, arrays)
+        graph = load_graph(save_model(model, tmp_path))
+        result, expected = Session(gpu, Schedule(graph)).run(arrays), reference(model, arrays)
         np.testing.assert_allclose(result["y"], expected["y"], 1e-4, 1e-4, strict=True)
         return graph
 

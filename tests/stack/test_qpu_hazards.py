@@ -11,9 +11,9 @@ from gpureplay_emulator.isa.qpu.assembler import assemble
 from gpureplay_emulator.isa.qpu.decoder import decode
 from gpureplay_emulator.isa.qpu.hazards import Rule, find_hazards
 from gpureplay_emulator.stack.language.kernel import Kernel, Parameter
-from gpureplay_emulator.stack.language.values import Float
 from gpureplay_emulator.stack.qpu import scheduling
 from gpureplay_emulator.stack.qpu.compiler import compile_program
+from gpureplay_emulator.stack.qpu.machine import Layout
 from support.stack_hazards import decode_qpu, most_outstanding
 
 LAST = "thrsw|thrsw|nop|nop|"
@@ -98,8 +98,10 @@ def powers_of_two(thread, x):
 
 def test_the_scheduler_keeps_the_sfu_and_the_tmu_apart(monkeypatch):
     def compiled():
-        kernel = Kernel(powers_of_two, (Parameter(Float, is_pointer=True),), (), (16, 1, 1))
-        return decode_qpu(compile_program(kernel.trace_in_a_row(16), {0}, rows=False)[0])
+        kernel = Kernel(powers_of_two, (Parameter("float32", is_pointer=True),), (), (16, 1, 1))
+        return decode_qpu(
+            compile_program(kernel.trace_in_a_row(16).program, Layout(frozenset({0})))[0]
+        )
 
     assert find_hazards(compiled()) == []
     assert most_outstanding(compiled()) == 4

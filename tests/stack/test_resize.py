@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
+from gpureplay_emulator.stack.models.loading import load_graph
 from support.stack_models import make_model, node, reference, run_on, save_model
 
 MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric"]
@@ -55,7 +55,7 @@ def test_folded_which_uses_the_same_tables(tmp_path, seeds):
     for seed in seeds:
         resize, weights, opset, x = random_resize(seed)
         model = make_model([resize], {}, weights=weights | {"x": x}, opset=opset)
-        result = load_graph(save_model(model, tmp_path), {}).constants["y"]
+        result = load_graph(save_model(model, tmp_path)).constants["y"]
         np.testing.assert_array_equal(
             result, reference(model, {})["y"], f"seed {seed}", strict=True
         )

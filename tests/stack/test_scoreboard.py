@@ -6,7 +6,6 @@ from gpureplay.recording import actions as act
 from gpureplay_emulator.isa.bifrost.hazards import clause_graph, find_hazards
 from gpureplay_emulator.isa.bifrost.opcodes import Kind
 from gpureplay_emulator.stack.language.kernel import Kernel, Parameter
-from gpureplay_emulator.stack.language.values import Float
 from gpureplay_emulator.stack.mali.backend import compile_kernel
 
 
@@ -53,7 +52,7 @@ def overwritten_after_store(thread, x, totals):
     ],
 )
 def test_the_checker_notices_a_missing_wait(function, removed, access):
-    pointers = (Parameter(Float, is_pointer=True),) * 2
+    pointers = (Parameter("float32", is_pointer=True),) * 2
     graph = clause_graph(compile_kernel(Kernel(function, pointers, (), (4, 1, 1))).code)
     careless = {at: (evolve(clause, **removed), rest) for at, (clause, rest) in graph.items()}
     assert find_hazards(graph) == set()

@@ -26,21 +26,23 @@ def decode_qpu(code):
 def most_outstanding(program):
     """Words that our QPU code has asked the TMU for and not taken. None may cross a branch."""
     most = outstanding = 0
-    words, stores = 1, False
+    words, stores, is_atomic = 1, False, False
     for instruction in program:
         if isinstance(instruction, Branch):
             assert outstanding == 0
             continue
         for operation in (instruction.add, instruction.mul):
             match operation.destination:
-                case "tmuc":
-                    assert operation.name == "not"
-                    words = ~operation.operands[0].source & 7
+                case "tmuc" if operation.name == "not":
+                    kind = ~operation.operands[0].source & 7
+                    words = kind if kind <= 4 else 1
+                case "tmuc":  # From a uniform, as only an atomic's setting is.
+                    is_atomic = True
                 case "tmud":
                     stores = True
                 case "tmua":
-                    outstanding += 0 if stores else words
-                    words, stores = 1, False
+                    outstanding += words if is_atomic or not stores else 0
+                    words, stores, is_atomic = 1, False, False
         most = max(most, outstanding)
         outstanding -= "ldtmu" in instruction.signals
         assert outstanding >= 0

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 import gpureplay
 from gpureplay_emulator import EmulatedReplayer
 from gpureplay_emulator.harness.record import record_model
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
-from gpureplay_emulator.stack.onnx_runtime.session import Session
+from gpureplay_emulator.stack.models.loading import load_graph
+from gpureplay_emulator.stack.models.session import Schedule, Session
 
 node = helper.make_node
 
@@ -20,16 +20,19 @@ def noise(*shape, seed=0, scale=1.0):
     return np.asarray(np.random.default_rng(seed).normal(0, scale, shape), np.float32)
 
 
-def make_model(nodes, inputs, outputs=("y",), weights=None, opset=20):
-    """`inputs` gives shapes by name, and `weights` arrays."""
+def make_model(nodes, inputs, outputs=("y",), weights=None, opset=20, **types):
+    """`inputs` gives shapes by name, and `weights` arrays. Inputs are float32, but for `types`."""
+    numbers = {n: helper.np_dtype_to_tensor_dtype(np.dtype(types.get(n, "f4"))) for n in inputs}
     graph = helper.make_graph(
         nodes,
         "test",
-        [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, s) for n, s in inputs.items()],
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs],
+        [helper.make_tensor_value_info(n, numbers[n], shape) for n, shape in inputs.items()],
+        [onnx.ValueInfoProto(name=name) for name in outputs],
         [numpy_helper.from_array(np.asarray(a), name) for name, a in (weights or {}).items()],
     )
-    return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", opset)])
+    domains = {"": opset} | {each.domain: 1 for each in nodes if each.domain == "com.microsoft"}
+    imports = [helper.make_opsetid(*item) for item in domains.items()]
+    return helper.make_model(graph, ir_version=9, opset_imports=imports)
 
 
 def save_model(model, folder):
@@ -47,7 +50,7 @@ def reference(model, inputs):
 
 def run_on(gpu, model, inputs, folder):
     """On a `Context`, without recording."""
-    return Session(gpu, load_graph(save_model(model, folder), {})).run(inputs)
+    return Session(gpu, Schedule(load_graph(save_model(model, folder)))).run(inputs)
 
 
 def random_inputs(recording, seed=1):

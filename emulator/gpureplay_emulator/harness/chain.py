@@ -13,7 +13,7 @@ from gpureplay.errors import InputError
 from gpureplay.recording.actions import CopyOut
 from gpureplay.recording.model import Recording, Role
 from gpureplay.replayer.arrays import Array, Inputs, bind
-from gpureplay.replayer.buffers import describe_missing
+from gpureplay.replayer.buffers import describe_missing, describe_stray_indices
 from gpureplay.replayer.events import DivergedError, Divergence, Event, Result
 from gpureplay_emulator.faults.spec import FaultSpec
 from gpureplay_emulator.harness.armed_faults import Replay, Strike
@@ -153,6 +153,12 @@ class Chain:
         names = final_names([replayer.recording for replayer in self._replayers])
         return {name: self.outputs[name] for name in names}
 
+    def supply(self, inputs: Inputs) -> None:
+        """Replace some of the inputs, for the runs to come."""
+        self._inputs = [
+            {name: inputs.get(name, old) for name, old in each.items()} for each in self._inputs
+        ]
+
     def run(self, slice_ns: int) -> Iterator[int]:
         """Run once through, yielding the current job's number. Raises `DivergedError`."""
         links = zip(self._replayers, self._inputs, self._passed_on, self._first_jobs, strict=False)
@@ -192,6 +198,7 @@ class Chain:
         bound = bind(recording, own)
         if notice := describe_missing(recording, [*bound, *passed_on]):
             self.notices.append(notice)
+        self.notices += describe_stray_indices(recording, bound)
         inputs = {name: own.pop(name) for name in list(own) if buffers[name].role is Role.INPUT}
         self._replayers.append(self._create(recording, own))
         self._inputs.append(inputs)

@@ -1,4 +1,4 @@
-"""Records ONNX models, Python functions and whole programs on an emulated GPU.
+"""Records ONNX and LiteRT models, Python functions and whole programs on an emulated GPU.
 
 The names in `__all__` are the public interface.
 """
@@ -6,18 +6,20 @@ The names in `__all__` are the public interface.
 import os
 import tempfile
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from attrs import evolve
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from gpureplay.errors import GpuReplayError, RecordingError
+from gpureplay.errors import GpuReplayError, InputError, RecordingError
 from gpureplay.families import DEFAULT_CHIP, Chip, find_chip
 from gpureplay.files import PathLike
 from gpureplay.recorder.recorder import Arrays, Step, record
@@ -25,21 +27,23 @@ from gpureplay.recorder.tap import Tap
 from gpureplay.recording.grp import save
 from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Recording
-from gpureplay.recording.symbols import Source
+from gpureplay.recording.symbols import Source, Symbols
 from gpureplay.text import format_size
 from gpureplay_emulator.harness.devices import create_device
 from gpureplay_emulator.shader.cache import ShaderCache
 from gpureplay_emulator.stack.context import Context
-from gpureplay_emulator.stack.onnx_runtime.graph import Graph
-from gpureplay_emulator.stack.onnx_runtime.session import Session, memory_needed
 from gpureplay_emulator.stack.symbols import Notes
+
+if TYPE_CHECKING:
+    from gpureplay_emulator.stack.models.graph import Graph
+    from gpureplay_emulator.stack.models.session import Schedule
 
 __all__ = ["record_function", "record_layers", "record_model", "record_program"]
 
 _LONGEST_DESCRIPTION = 100
 
 Progress: TypeAlias = Callable[[str], None]
-Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+Shapes: TypeAlias = Mapping[str, int | tuple[int, ...]]
 
 
 def record_function(
@@ -50,19 +54,21 @@ def record_function(
     description: str = "",
     gpu: str = DEFAULT_CHIP,
     progress: Progress | None = None,
+    exact_types: bool = False,
 ) -> Recording:
     """Record a workload on the stack.
 
     `build(context, **state)` is the setup phase, and returns the function for the run phase. That
     takes the inputs as keywords and returns its outputs by name. Both are called several times,
     on random data too. The example `inputs` and the initial `state` are kept in the recording.
+    Their 64-bit numbers are narrowed to 32, unless `exact_types` is set.
     """
 
     def start(context: Context, initial: Arrays) -> Step:
         step = build(context, **initial)
         return lambda arrays: step(**arrays)
 
-    recording = _record(start, find_chip(gpu), inputs, state, progress, keep_examples=True)
+    recording = _record(start, find_chip(gpu), inputs, state, progress, exact_types=exact_types)
     return evolve(recording, description=description)
 
 
@@ -72,12 +78,23 @@ def record_model(
     gpu: str = DEFAULT_CHIP,
     shapes: Shapes | None = None,
     progress: Progress | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    state: Mapping[str, str] | None = None,
+    picture: str | None = None,
+    labels: Sequence[str] = (),
 ) -> Recording:
-    """Record an ONNX file. `shapes` fixes the dynamic dimensions of its inputs, by name."""
+    """Record an ONNX or a LiteRT file.
+
+    `shapes` fixes inputs or their dynamic sizes, by name. `constants` pins inputs to values.
+    `state` says which output each of some inputs takes for the next run. A name in these three may
+    have one asterisk. With `picture` settings, such as "imagenet", the input is a photo's bytes.
+    """
     chip = find_chip(gpu)
-    graph = _load(model, shapes, progress)
-    _check_memory(graph, "record it with --per-layer, or give it a smaller --shape")
-    return _record_graph(graph, chip, progress)
+    choices = {"shapes": shapes, "constants": constants, "state": state, "labels": labels}
+    advice = "record it with --per-layer, or give it a smaller --shape"
+    return _record_schedule(
+        _schedule(_load(model, progress, picture, choices), advice), chip, progress
+    )
 
 
 def record_layers(
@@ -86,18 +103,36 @@ def record_layers(
     gpu: str = DEFAULT_CHIP,
     shapes: Shapes | None = None,
     progress: Progress | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    picture: str | None = None,
+    labels: Sequence[str] = (),
 ) -> list[Recording]:
     """Record each layer by itself. Its inputs are named like the model's, or earlier outputs."""
-    chip = find_chip(gpu)
-    layers = _load(model, shapes, progress).split()
-    for layer in layers:
-        _check_memory(layer, "give it a smaller --shape")
-    recordings = []
-    for number, layer in enumerate(layers, 1):
-        if progress is not None:
-            progress(f"layer {number} of {len(layers)}: {layer.name}")
-        recordings.append(_record_graph(layer, chip, None))
-    return recordings
+    choices = {"shapes": shapes, "constants": constants, "labels": labels}
+    return list(layers_in_turn(model, gpu, progress, picture, choices)[1])
+
+
+def layers_in_turn(
+    model: PathLike,
+    gpu: str,
+    progress: Progress | None,
+    picture: str | None,
+    choices: Mapping[str, Any],
+) -> tuple[int, Iterator[Recording]]:
+    """How many layers there are, and their recordings, each made when it is asked for."""
+    if choices.get("state"):
+        raise InputError("state is kept inside one recording, so it cannot be recorded by layer")
+    chip, layers = find_chip(gpu), _load(model, progress, picture, choices).split()
+    schedules = deque(_schedule(layer, "give it a smaller --shape") for layer in layers)
+    total, shaders = len(schedules), ShaderCache()
+
+    def record_each() -> Iterator[Recording]:
+        while schedules:
+            if progress is not None:
+                progress(f"layer {total - len(schedules) + 1} of {total}: {schedules[0].name}")
+            yield _record_schedule(schedules.popleft(), chip, None, shaders)
+
+    return total, record_each()
 
 
 def record_program(
@@ -138,32 +173,53 @@ def record_program(
     return evolve(recording, description=textwrap.shorten(words, _LONGEST_DESCRIPTION))
 
 
-def _load(model: PathLike, shapes: Shapes | None, progress: Progress | None) -> Graph:
+def _load(
+    model: PathLike, progress: Progress | None, picture: str | None, choices: Mapping[str, Any]
+) -> "Graph":
     if find_spec("onnx") is None:
-        raise GpuReplayError('recording a model needs onnx: pip install "gpureplay[record]"')
-    from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
+        raise GpuReplayError('recording a model needs: pip install "gpureplay[record]"')
+    from gpureplay_emulator.stack.models.loading import Choices, load_graph
 
     if progress is not None:
         progress(f"reading {Path(model).name}")
-    return load_graph(Path(model), shapes or {})
+    given = {name: choice for name, choice in choices.items() if choice is not None}
+    return load_graph(Path(model), Choices(picture=picture, **given))
 
 
-def _check_memory(graph: Graph, advice: str) -> None:
-    if (needed := memory_needed(graph)) > MAX_MEMORY:
+def _schedule(graph: "Graph", advice: str) -> "Schedule":
+    from gpureplay_emulator.stack.models.session import Schedule
+
+    if (needed := (schedule := Schedule(graph)).memory_needed) > MAX_MEMORY:
         raise RecordingError(
             f"'{graph.name}' needs {format_size(needed)} of GPU memory, and a recording may map "
             f"{format_size(MAX_MEMORY)}; {advice}"
         )
+    return schedule
 
 
-def _record_graph(graph: Graph, chip: Chip, progress: Progress | None) -> Recording:
-    def start(context: Context, _: Arrays) -> Step:
-        return Session(context, graph).run
+def _record_schedule(
+    schedule: "Schedule", chip: Chip, progress: Progress | None, shaders: ShaderCache | None = None
+) -> Recording:
+    from gpureplay_emulator.stack.models.session import Session
 
-    blanks = {name: np.zeros(graph.shapes[name], np.float32) for name in graph.inputs}
-    model = Source(graph.name, tuple(enumerate(map(str, graph.nodes), 1)))
-    recording = _record(start, chip, blanks, None, progress, keep_examples=False, model=model)
-    return evolve(recording, description=graph.name)
+    def start(context: Context, state: Arrays) -> Step:
+        return Session(context, schedule, state).run
+
+    # The recorder makes up integers as large as its examples. Our kernels bear any.
+    inputs = {
+        name: np.full(
+            each.shape, np.iinfo(each.dtype).max if "int" in each.dtype else 0, each.dtype
+        )
+        for name, each in schedule.inputs.items()
+    }
+    state = {name: np.zeros(each.shape, each.dtype) for name, each in schedule.state.items()}
+    model = replace(
+        schedule.hints, sources=(Source(schedule.name, tuple(enumerate(schedule.lines, 1))),)
+    )
+    recording = _record(
+        start, chip, inputs, state, progress, exact_types=True, model=model, shaders=shaders
+    )
+    return evolve(recording, description=schedule.name)
 
 
 def _record(
@@ -173,8 +229,9 @@ def _record(
     state: Mapping[str, ArrayLike] | None,
     progress: Progress | None,
     *,
-    keep_examples: bool,
-    model: Source | None = None,
+    exact_types: bool,
+    model: Symbols | None = None,
+    shaders: ShaderCache | None = None,
 ) -> Recording:
     notes: list[Notes] = []  # Of the first trial, and of the latest.
 
@@ -193,14 +250,15 @@ def _record(
             save(evolve(recording, symbols=trial.symbols(recording.buffers)), path)
             error.add_note(f"To find the cause: gpureplay check {path}, or gpureplay-tui")
 
-    device = partial(create_device, chip.name, shaders=ShaderCache())
+    device = partial(create_device, chip.name, shaders=shaders or ShaderCache())
     recording = record(
         workload,
         chip,
         device,
         inputs,
         state,
-        keep_examples=keep_examples,
+        keep_examples=model is None,
+        exact_types=exact_types,
         progress=progress,
         on_fault=leave_file,
     )

@@ -5,9 +5,12 @@ The names in `__all__` are the public interface; the modules behind them may cha
 
 from gpureplay_emulator.drivers.driver import GpuError
 from gpureplay_emulator.stack.context import Commands, Context
+from gpureplay_emulator.stack.language.kernel import Workgroups
+from gpureplay_emulator.stack.language.pointer import Pointer
 from gpureplay_emulator.stack.language.program import KernelError
-from gpureplay_emulator.stack.language.thread import Pointer, Thread, Variable
-from gpureplay_emulator.stack.language.values import Bool, Float, Int
+from gpureplay_emulator.stack.language.thread import Thread
+from gpureplay_emulator.stack.language.values import Bool, Float, Int, Variable
+from gpureplay_emulator.stack.language.wide import Long, ULong
 from gpureplay_emulator.stack.tensor import Tensor
 
 __all__ = [
@@ -18,8 +21,11 @@ __all__ = [
     "GpuError",
     "Int",
     "KernelError",
+    "Long",
     "Pointer",
     "Tensor",
     "Thread",
+    "ULong",
     "Variable",
+    "Workgroups",
 ]

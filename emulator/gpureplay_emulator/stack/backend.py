@@ -1,7 +1,7 @@
 """What the stack needs from a GPU family: memory, and a way to run kernels."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from attrs import frozen
 
@@ -17,6 +17,8 @@ class Launch:
     """A pointer's address, or a scalar's bits."""
     node: tuple[int, str] | None = None
     """The model's node that it computes: its number, from 1, and its name."""
+    homes: tuple[Any, ...] = ()
+    """While recording: the note of the tensor that each argument pointed into."""
 
 
 class Backend(Protocol):

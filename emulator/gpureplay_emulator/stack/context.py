@@ -1,23 +1,24 @@
 """A program's connection to a GPU: its tensors, and the kernels that it launches on them."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
-from attrs import frozen
-from numpy.typing import ArrayLike, NDArray
+from attrs import evolve, frozen
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpureplay.device import Device
 from gpureplay.errors import InputError
 from gpureplay.families import DEFAULT_CHIP, Chip, family_entry, find_chip
 from gpureplay.text import format_shape
 from gpureplay_emulator.stack.backend import Backend, Launch
-from gpureplay_emulator.stack.language.kernel import ELEMENTS, Kernel, bind
+from gpureplay_emulator.stack.language.elements import ELEMENTS
+from gpureplay_emulator.stack.language.kernel import Workgroups, specialise
 from gpureplay_emulator.stack.language.program import KernelError
 from gpureplay_emulator.stack.mali.backend import MaliBackend
 from gpureplay_emulator.stack.symbols import Notes
-from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Tensor
+from gpureplay_emulator.stack.tensor import Tensor, sizes_of
 from gpureplay_emulator.stack.v3d.backend import V3dBackend
 
 
@@ -59,14 +60,17 @@ class Context:
         self._notes: Notes | None = None
         """The recorder's, if this is being recorded."""
 
-    def empty(self, shape: int | Sequence[int], dtype: str = "float32") -> Tensor:
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = "float32") -> Tensor:
         """A tensor for a kernel or `write` to fill."""
-        return self._allocate(_sizes(shape), dtype, writable=True)
+        return self._allocate(sizes_of(shape), dtype, writable=True)
 
-    def tensor(self, array: ArrayLike, *, writable: bool = True) -> Tensor:
-        """A copy of an array: int32 if it holds integers, and float32 otherwise."""
+    def tensor(
+        self, array: ArrayLike, *, writable: bool = True, dtype: DTypeLike | None = None
+    ) -> Tensor:
+        """A copy of an array. Without `dtype`, integers become int32, and all else float32."""
         values = np.asarray(array)
-        dtype = "int32" if values.dtype.kind in "iu" else "float32"
+        if dtype is None:
+            dtype = "int32" if values.dtype.kind in "iu" else "float32"
         tensor = self._allocate(values.shape, dtype, writable=writable)
         self._backend.write(tensor.address, _bytes_for(tensor, values))
         return tensor
@@ -84,13 +88,13 @@ class Context:
 
     def read(self, tensor: Tensor) -> NDArray[Any]:
         self.wait()
-        data = self._backend.read(tensor.address, tensor.size * ELEMENT_SIZE)
+        data = self._backend.read(tensor.address, tensor.nbytes)
         return np.frombuffer(data, tensor.dtype).reshape(tensor.shape).copy()
 
     def launch(
         self,
         kernel: Callable[..., None],
-        grid: int | Sequence[int],
+        grid: int | Sequence[int] | Workgroups,
         /,
         *arguments: Tensor | float,
         **constants: Hashable,
@@ -100,15 +104,9 @@ class Context:
         A tensor arrives as a `Pointer`, and a number as a `Float` or an `Int`. Constants arrive as
         they are, and the kernel is compiled once for each set of them and each grid.
         """
-        sizes = _sizes(grid)
-        if len(sizes) > 3:
-            raise KernelError(f"a grid has up to 3 axes, not {len(sizes)}")
-        if 0 in sizes:
+        special, words = specialise(kernel, grid, arguments, constants)
+        if 0 in special.grid:
             return
-        x, y, z = (*sizes, 1, 1, 1)[:3]
-        bound = [bind(argument) for argument in arguments]
-        parameters = tuple(parameter for parameter, _ in bound)
-        special = Kernel(kernel, parameters, tuple(constants.items()), (x, y, z))
         try:
             for name, constant in constants.items():
                 if not isinstance(constant, Hashable):
@@ -116,7 +114,8 @@ class Context:
             self._backend.prepare(special)
         except KernelError as error:
             raise KernelError(f"kernel '{special.name}': {error}") from error
-        self.submit(Commands(special.name, [Launch(special, tuple(word for _, word in bound))]))
+        homes = self._notes.homes(arguments) if self._notes else ()
+        self.submit(Commands(special.name, [Launch(special, words, homes=homes)]))
 
     @contextmanager
     def capture(self, name: str) -> Iterator[Commands]:
@@ -159,21 +158,29 @@ class Context:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _allocate(self, shape: tuple[int, ...], dtype: str, *, writable: bool) -> Tensor:
-        if dtype not in ELEMENTS:
-            raise InputError(f"a tensor holds {' or '.join(ELEMENTS)}, not {dtype}")
-        size = Tensor(0, shape).size * ELEMENT_SIZE
-        tensor = Tensor(self._backend.allocate(size, writable=writable), shape, dtype)
+    def _reserve(self, size: int) -> int:
+        """The address of memory that tensors will take turns in."""
+        return self._backend.allocate(size, writable=True)
+
+    def _borrow(self, tensor: Tensor) -> Tensor:
+        """Make a tensor in reserved memory. Any that lay there before is dead from now on."""
+        if self._notes:
+            self._notes.allocated(tensor, borrowed=True)
+        return tensor
+
+    def _allocate(self, shape: tuple[int, ...], dtype: DTypeLike, *, writable: bool) -> Tensor:
+        blank = Tensor(0, shape, _type_name(dtype))
+        tensor = evolve(blank, address=self._backend.allocate(blank.nbytes, writable=writable))
         if self._notes:
             self._notes.allocated(tensor)
         return tensor
 
 
-def _sizes(shape: int | Sequence[int]) -> tuple[int, ...]:
-    sizes = tuple(int(size) for size in np.atleast_1d(shape))
-    if min(sizes, default=0) < 0:
-        raise InputError(f"{sizes} has a negative size")
-    return sizes
+def _type_name(dtype: DTypeLike) -> str:
+    with suppress(TypeError):
+        if (dtype := np.dtype(dtype).name) in ELEMENTS:
+            return dtype
+    raise InputError(f"a tensor holds one of {', '.join(ELEMENTS)}, not {dtype}")
 
 
 def _bytes_for(tensor: Tensor, values: NDArray[Any]) -> memoryview:

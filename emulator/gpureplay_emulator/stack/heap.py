@@ -31,3 +31,19 @@ class Heap:
 
     def clear(self) -> None:
         self._current = self._used = 0
+
+
+class Scratch:
+    """Memory that each job in turn may use as it likes."""
+
+    def __init__(self, driver: Driver[Any], permission: Permission) -> None:
+        self._driver = driver
+        self._permission = permission
+        self._address = self._size = 0
+
+    def at_least(self, size: int) -> int:
+        """Its address. When it grows, earlier jobs keep the old one."""
+        if size > self._size:
+            self._size = max(size, 2 * self._size)
+            self._address = self._driver.allocate(self._size, self._permission).address
+        return self._address

@@ -10,7 +10,12 @@ Conflicts: TypeAlias = dict[int, set[int]]
 class Operation(Protocol):
     @property
     def results(self) -> tuple[int, ...]:
-        """The registers that it writes. An operation without any is kept for its side effect."""
+        """The registers that it writes."""
+        ...
+
+    @property
+    def must_run(self) -> bool:
+        """Whether it is kept for its side effect, even if nothing needs its results."""
         ...
 
     @property
@@ -25,27 +30,26 @@ _O = TypeVar("_O", bound=Operation)
 
 def find_conflicts(
     blocks: Sequence[Sequence[_O]], successors: Sequence[Sequence[int]]
-) -> tuple[list[list[_O]], Conflicts, int]:
-    """The blocks without dead code, the conflicts, and the most values that are live at once."""
+) -> tuple[list[list[_O]], Conflicts]:
+    """The blocks without dead code, and the conflicts."""
     conflicts: Conflicts = defaultdict(set)
-    kept, most_live = [], 0
+    kept = []
     for block, live in zip(blocks, _live_out(blocks, successors), strict=True):
         operations = []
         for operation in _needed(block, live):
             operations.append(operation)
-            most_live = max(most_live, len(live))
             for result in operation.results:
                 for other in live - {result, operation.copied}:
                     conflicts[result].add(other)
                     conflicts[other].add(result)
         kept.append(operations[::-1])
-    return kept, conflicts, most_live
+    return kept, conflicts
 
 
 def _needed(block: Sequence[_O], live: set[int]) -> Iterator[_O]:
     """The operations that are not dead, last first. `live` has what is live after each in turn."""
     for operation in reversed(block):
-        if not operation.results or not live.isdisjoint(operation.results):
+        if operation.must_run or not live.isdisjoint(operation.results):
             yield operation
             live.difference_update(operation.results)
             live |= operation.reads

@@ -23,6 +23,7 @@ TARGETS = {
     "kernel-log": "kernel_logs:forms",
     "inputs": "input_files:forms",
     "onnx": "models:forms",
+    "litert": "litert:forms",
 }
 
 

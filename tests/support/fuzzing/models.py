@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from gpureplay_emulator.stack.onnx_runtime.loading import load_graph
-from gpureplay_emulator.stack.onnx_runtime.operators import OPERATORS
+from gpureplay_emulator.stack.models.loading import load_graph
+from gpureplay_emulator.stack.models.operators.call import OPERATORS
 from support.fuzzing.mutation import Form, mutate
 from support.stack_models import make_model, node, noise
 
@@ -31,6 +31,14 @@ _CALLS = [
     ("Pad", [[0, 0, 1, 1, 0, 0, 1, 1]], {"mode": "constant"}),
     ("ReduceMean", [[2, 3]], {"keepdims": 0}),
     ("Resize", [noise(0), np.float32([1, 1, 2, 2])], {"mode": "linear"}),
+    ("ConvTranspose", [noise(2, 1, 2, 2)], {**_WINDOW, "output_padding": [0, 1]}),
+    ("GatherND", [[[0, 1]]], {"batch_dims": 0}),
+    ("ScatterElements", [[[[[1]]]], noise(1, 1, 1, 1)], {"axis": 2}),
+    ("TopK", [[2]], {"axis": 3}),
+    ("Tile", [[1, 2, 1, 1]], {}),
+    ("Einsum", [noise(4, 2)], {"equation": "...ij,jk"}),
+    ("QuantizeLinear", [np.float32([1, 2]), np.int8([0, 1])], {"axis": 1}),
+    ("Celu", [], {"alpha": 2.0}),
 ]
 
 
@@ -38,8 +46,8 @@ def forms(folder):
     def feed(data):
         (folder / "model.onnx").write_bytes(data)
         # A short model may fold to gigabytes within the true limit, which would count as a hang.
-        with patch("gpureplay_emulator.stack.onnx_runtime.call.MAX_MEMORY", 4 << 20):
-            load_graph(folder / "model.onnx", {})
+        with patch("gpureplay_emulator.stack.models.operators.call.MAX_ELEMENTS", 1 << 20):
+            load_graph(folder / "model.onnx")
 
     models = [_model(first, *call).SerializeToString() for call in _CALLS for first in "xc"]
     return [Form("model", feed, models, _mutate_model)]
@@ -48,7 +56,10 @@ def forms(folder):
 def _model(first, operator, operands, attributes):
     """With the constant `c` first, the node is folded."""
     weights = {f"w{n}": operand for n, operand in enumerate(operands)}
-    nodes = [node(operator, [first, *weights], ["t"], **attributes), node("Relu", ["t"], ["y"])]
+    nodes = [
+        node(operator, [first, *weights], ["t", "u"][: 1 + (operator == "TopK")], **attributes),
+        node("Relu", ["t"], ["y"]),
+    ]
     shape = 1, 2, 3, 4
     return make_model(nodes, {"x": shape}, weights=weights | {"c": noise(*shape)})
 

@@ -56,9 +56,10 @@ class Banner(Static):
 
     def _result(self, state: State) -> tuple[list[Line], str]:
         ending, outputs = ending_of(state), list(state.outputs.items())[:2]
+        labels = state.memory.address_map.recording.symbols.labels
         return [
             [(f"{ending.text} ", ending.style), (ending.hint, Style.MUTED)],
-            *(line_of(f"{k}: ", Style.STRONG) + line_of(summarise(v)) for k, v in outputs),
+            *(line_of(f"{k}: ", Style.STRONG) + line_of(summarise(v, labels)) for k, v in outputs),
         ], _CLASSES[ending.style]
 
     def _divergence(self, state: State) -> list[Line]:

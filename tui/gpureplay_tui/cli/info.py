@@ -38,6 +38,10 @@ def info(source: str, as_json: bool) -> None:
             took = format_duration(phase["duration_ns"])
             parts.append(f"{count(phase['jobs'], 'job')}, {took} as recorded")
         say(f"{name:<7} {', '.join(parts)}")
+    if picture := recording.symbols.picture:
+        say(f"picture any photo as '{picture.input}': {picture.settings}")
+    if labels := recording.symbols.labels:
+        say(f"labels  {abridge((label.partition(', ')[0] for label in labels), 3)}")
     rows = [("buffer", "role", "type", "size", "alias")] + [
         (printable(b.name), b.role.value, b.type_text, format_size(b.size), b.alias or "")
         for b in sorted(recording.buffers, key=lambda buffer: list(Role).index(buffer.role))

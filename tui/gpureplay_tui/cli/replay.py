@@ -1,7 +1,7 @@
 """`gpureplay replay`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 import click
 
 from gpureplay import DivergedError
-from gpureplay.replayer.arrays import Array
+from gpureplay.replayer.arrays import Array, Inputs
 from gpureplay.text import count, format_shape
 from gpureplay_tui.cli import common, nano
 from gpureplay_tui.cli.common import say, warn
 from gpureplay_tui.cli.progress import Progress, progress
-from gpureplay_tui.inputs import input_files, read_inputs
+from gpureplay_tui.cli.replay_folder import replay_pictures
+from gpureplay_tui.inputs import find_folder, input_files, read_inputs
 from gpureplay_tui.outputs.arrays import parse_destinations
 from gpureplay_tui.outputs.guard import check_outputs
 from gpureplay_tui.sources import open_recording, recording_files
-from gpureplay_tui.summaries import summarise
+from gpureplay_tui.summaries import describe, summarise
 
 if TYPE_CHECKING:
     from gpureplay_emulator.harness.frontend import Chain
@@ -73,6 +74,7 @@ def replay(
     """Replay on an emulated GPU, and summarise the outputs.
 
     Several recordings run in turn, and each takes the earlier ones' outputs by buffer name.
+    With a folder as an input, they run once for each picture in it.
     """
     from gpureplay_emulator import EmulatedReplayer
     from gpureplay_emulator.harness.frontend import (
@@ -86,10 +88,29 @@ def replay(
     recordings = [open_recording(source, key=key)[0] for source in sources]
     destinations = parse_destinations(outputs, output_names(recordings), final_names(recordings))
     written = [destination.path for destination in destinations]
-    read = [*recording_files(*sources), *input_files(inputs), key]
+    folder = find_folder(inputs, recordings)
+    if folder and (checkpoint or resume or repeat > 1):
+        raise click.UsageError(
+            "A folder of pictures cannot go with --repeat, --checkpoint or --resume."
+        )
+    read = [
+        *recording_files(*sources),
+        *input_files(inputs),
+        *(folder.pictures if folder else ()),
+        key,
+    ]
     check_outputs([*written, checkpoint], read)
     check_outputs(written, [resume])  # A newer checkpoint may replace the one resumed from.
-    supplied = read_inputs(inputs, recordings)
+    files = [argument for argument in inputs if not folder or argument != folder.argument]
+    supplied = read_inputs(files, recordings, lambda note: warn(f"note: {note}"))
+    if folder:  # Until the first picture takes its place.
+        size = next(
+            b.tensor_size
+            for r in recordings
+            for b in r.buffers
+            if folder.buffer in (b.name, b.alias)
+        )
+        supplied[folder.buffer] = bytes(size)
     create: Callable[..., ChainedReplayer]
     if deployment:
         nano.refuse_python_options(
@@ -107,14 +128,19 @@ def replay(
     )
     for notice in chain.notices:
         warn(f"note: {notice}")
+    labels = recordings[-1].symbols.labels
     try:
         with progress() as line:
+            if folder:
+                run_on = partial(_run_on, chain, line)
+                replay_pictures(folder, recordings, run_on, destinations, as_json)
+                return
             first = _run(chain, line, "")
             for run in range(1, repeat):
                 _run(chain, line, f"run {run + 1}/{repeat}, ")
     except DivergedError:
         if as_json:
-            _print_json(chain, "diverged")
+            _print_json(chain, "diverged", labels)
         else:
             _tell_story(chain)
         raise
@@ -124,7 +150,7 @@ def replay(
         destination.write(chain.outputs)
     status = "recovered" if chain.divergences else "ok"
     if as_json:
-        _print_json(chain, status)
+        _print_json(chain, status, labels)
         return
     _tell_story(chain)
     attempts = f" on attempt {chain.attempts}" if chain.divergences else ""
@@ -133,7 +159,7 @@ def replay(
     for name, array in chain.final_outputs.items():
         changed = array.size == 1 and array.tobytes() != first[name].tobytes()
         history = f" (first run: {summarise(first[name])})" if changed else ""
-        say(f"{name} [{format_shape(array.shape)}]: {summarise(array)}{history}")
+        say(f"{name} [{format_shape(array.shape)}]: {summarise(array, labels)}{history}")
 
 
 def _run(chain: "Chain", line: Progress, prefix: str) -> dict[str, Array]:
@@ -141,6 +167,18 @@ def _run(chain: "Chain", line: Progress, prefix: str) -> dict[str, Array]:
         if line.due:
             line.show(f"{prefix}job {job}/{chain.jobs}", job, chain.jobs)
     return dict(chain.outputs)
+
+
+def _run_on(
+    chain: "Chain", line: Progress, inputs: Inputs, prefix: str
+) -> tuple[dict[str, Array], list[str]]:
+    seen = len(chain.divergences)
+    chain.supply(inputs)
+    outputs = _run(chain, line, prefix)
+    line.clear()
+    for divergence in chain.divergences[seen:]:
+        warn(f"recovered from a divergence at {divergence.message}")
+    return outputs, list(chain.final_outputs)
 
 
 def _tell_story(chain: "Chain") -> None:
@@ -152,7 +190,7 @@ def _tell_story(chain: "Chain") -> None:
         say(text)
 
 
-def _print_json(chain: "Chain", status: str) -> None:
+def _print_json(chain: "Chain", status: str, labels: Sequence[str]) -> None:
     divergences = [
         {
             "action": d.action,
@@ -174,9 +212,6 @@ def _print_json(chain: "Chain", status: str) -> None:
             {"spec": str(s.spec), "attempt": s.attempt, "cycle": s.cycle, "effect": s.effect}
             for s in chain.strikes
         ],
-        "outputs": {
-            name: {"dtype": str(array.dtype), "shape": array.shape, "summary": summarise(array)}
-            for name, array in outputs.items()
-        },
+        "outputs": {name: describe(array, labels) for name, array in outputs.items()},
     }
     click.echo(json.dumps(report, indent=2))

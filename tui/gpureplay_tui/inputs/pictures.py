@@ -2,14 +2,18 @@
 
 import io
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from gpureplay import Buffer, InputError
+from gpureplay.recording.symbols import Symbols
 from gpureplay.replayer.arrays import Array
 from gpureplay.text import format_shape
+from gpureplay_tui.inputs.photos import fit_photo
 from gpureplay_tui.inputs.pixels import Pixels, decode
 
 _CHANNELS = range(1, 5)
@@ -18,7 +22,22 @@ _NEVER_RAW_STARTS = (b"\x89PNG\r\n", b"\xff\xd8\xff\xe0")
 _DARK = 0.25
 
 
-def read_picture(path: Path, data: bytes, buffer: Buffer) -> Array | None:
+def pictures_in(folder: Path) -> list[Path]:
+    suffixes = {
+        suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN
+    }
+    try:
+        files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from error
+    if not (pictures := [p for p in files if p.suffix.lower() in suffixes and p.is_file()]):
+        raise InputError(f"the folder {folder} holds no pictures")
+    return pictures
+
+
+def read_picture(
+    path: Path, data: bytes, buffer: Buffer, symbols: Symbols, note: Callable[[str], None]
+) -> Array | None:
     """A picture's values for a buffer, or None if the data is no picture and may be raw bytes.
 
     Float buffers get values from 0 to 1. Of two channels, the second is left as padding.
@@ -26,23 +45,61 @@ def read_picture(path: Path, data: bytes, buffer: Buffer) -> Array | None:
     with warnings.catch_warnings(action="ignore"):  # About its size or its metadata.
         if not _is_picture(path, data, buffer):
             return None
-        height, width, channels, channels_first = _picture_layout(buffer)
-        try:
-            size = Image.open(io.BytesIO(data)).size
-            if sorted(size) == sorted((width, height)):  # It may have to be turned upright.
-                pixels = decode(data, grey=channels < 3)
-                size = pixels.colour.shape[1], pixels.colour.shape[0]
-        except Image.DecompressionBombError as error:
-            raise InputError(f"{path} has far too many pixels; resize it") from error
-        except Exception as error:  # Pillow's decoders have no one class of error.
-            raise InputError(f"{path} is not a whole picture that Pillow can read") from error
+    if symbols.picture and symbols.picture.input == buffer.name and _takes_photos(buffer):
+        *_, height, width, channels = buffer.tensor_shape
+        with _decoding(path):
+            photo = fit_photo(
+                data, (height, width, channels), symbols.picture, lambda: _as_bytes(path, data)
+            )
+        return photo.reshape(buffer.tensor_shape)
+
+    height, width, channels, channels_first = _picture_layout(buffer)
+    with _decoding(path):
+        size = Image.open(io.BytesIO(data)).size
+        if sorted(size) == sorted((width, height)):  # It may have to be turned upright.
+            pixels = decode(data, grey=channels < 3)
+            size = pixels.colour.shape[1], pixels.colour.shape[0]
+    is_model = any(launch.line for job in symbols.jobs[:1] for launch in job)
     if size != (width, height):
         raise InputError(
-            f"{path} is {size[0]}x{size[1]} pixels, but '{buffer.name}' "
-            f"expects {width}x{height}; resize it"
+            f"{path} is {size[0]}x{size[1]} pixels, but '{buffer.name}' expects {width}x{height}; "
+            + ("resize it, or record the model with --picture" if is_model else "resize it")
+        )
+    if is_model and channels == 3 and "float" in buffer.dtype:
+        note(
+            f"{path.name} goes in as values from 0 to 1; if the model expects them normalised, "
+            "as most do, record it with --picture"
         )
     values = _scale(path, _channels(path, pixels, channels), pixels.white, np.dtype(buffer.dtype))
     return (values.transpose(2, 0, 1) if channels_first else values).reshape(buffer.tensor_shape)
+
+
+def _takes_photos(buffer: Buffer) -> bool:
+    shape = buffer.tensor_shape
+    return (
+        buffer.dtype == "uint8"
+        and len(shape) > 2
+        and shape[:-3] in ((), (1,))
+        and shape[-1] in (1, 3)
+    )
+
+
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has far too many pixels; resize it") from error
+    except Exception as error:  # Pillow's decoders have no one class of error.
+        raise InputError(f"{path} is not a whole picture that Pillow can read") from error
+
+
+def _as_bytes(path: Path, data: bytes) -> Array:
+    pixels = decode(data, grey=False)
+    return np.rint(np.clip(_flatten(path, pixels) * (255 / pixels.white), 0, 255)).astype(np.uint8)
 
 
 def _is_picture(path: Path, data: bytes, buffer: Buffer) -> bool:

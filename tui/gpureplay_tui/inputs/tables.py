@@ -42,6 +42,7 @@ def read_table(path: Path, buffer: Buffer, *, shaped: bool) -> Array:
     for delimiter in _likely_delimiters(lines):
         try:
             table = _parse(path, lines, delimiter, size)
+            _check_exact(path, table, buffer)
             if shaped:
                 return _fit(path, table, buffer)
         except InputError as error:
@@ -61,6 +62,11 @@ def read_table(path: Path, buffer: Buffer, *, shaped: bool) -> Array:
             "may lie inside numbers; part the cells with semicolons, or write decimal points"
         )
     return tables[0]
+
+
+def _check_exact(path: Path, table: Array, buffer: Buffer) -> None:
+    if buffer.dtype.endswith("int64") and (abs(table) >= 2**53).any():
+        raise InputError(f"{path} has a number too long to read exactly; supply a .npy file")
 
 
 def _is_comment(line: str) -> bool:

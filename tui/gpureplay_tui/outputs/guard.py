@@ -7,7 +7,10 @@ from pathlib import Path
 
 from gpureplay import InputError
 
-_KINDS = {".grp": ", the recording itself", ".onnx": ", the model itself"}
+_KINDS = {
+    ".grp": ", the recording itself",
+    **dict.fromkeys((".onnx", ".tflite"), ", the model itself"),
+}
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

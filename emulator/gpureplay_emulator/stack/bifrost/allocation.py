@@ -4,7 +4,7 @@ from attrs import define, evolve
 
 from gpureplay_emulator.isa.bifrost.syntax import REGISTER_COUNT, Register
 from gpureplay_emulator.stack.bifrost.machine import Block, Operation, registers_in, successors
-from gpureplay_emulator.stack.language.program import KernelError
+from gpureplay_emulator.stack.language.program import OutOfRegistersError
 from gpureplay_emulator.stack.liveness import Conflicts, find_conflicts
 
 
@@ -16,12 +16,9 @@ class _Bundle:
 
 
 def allocate(blocks: list[Block]) -> list[Block]:
-    """Give each virtual register a real one.
-
-    Raises `KernelError` if they run out: nothing spills.
-    """
+    """Give each virtual register a real one, or raise `OutOfRegistersError`."""
     following = [list(successors(blocks, index)) for index in range(len(blocks))]
-    needed, conflicts, most_live = find_conflicts([block.operations for block in blocks], following)
+    needed, conflicts = find_conflicts([block.operations for block in blocks], following)
     kept = [
         Block(operations, block.target) for operations, block in zip(needed, blocks, strict=True)
     ]
@@ -29,10 +26,7 @@ def allocate(blocks: list[Block]) -> list[Block]:
     # Spreading values out leaves the scheduler more freedom, but packing them fits more.
     colours = _colour(bundles, conflicts, spread=True) or _colour(bundles, conflicts, spread=False)
     if colours is None:
-        raise KernelError(
-            f"it keeps {most_live} values at once, which do not fit a thread's {REGISTER_COUNT} "
-            "registers; unroll less, or split the kernel"
-        )
+        raise OutOfRegistersError
     for block in kept:
         renamed = (_renamed(operation, colours) for operation in block.operations)
         block.operations = [op for op in renamed if op.results != (op.copied,)]
@@ -43,7 +37,7 @@ def _bundle(operations: list[Operation], conflicts: Conflicts) -> list[_Bundle]:
     """Keep the words of a message together, and let both ends of a copy share a register."""
     homes: dict[int, tuple[_Bundle, int]] = {}
     for operation in sorted(operations, key=lambda operation: not operation.is_message):
-        words = operation.stored or operation.results
+        words = max(operation.stored, operation.results, key=len)
         if words and words[0] not in homes:
             bundle = _Bundle([{word} for word in words])
             homes.update({word: (bundle, lane) for lane, word in enumerate(words)})
@@ -94,4 +88,5 @@ def _renamed(operation: Operation, colours: dict[int, int]) -> Operation:
         sources=tuple(real[s] if isinstance(s, Register) else s for s in operation.sources),
         results=tuple(colours[n] for n in operation.results),
         stored=tuple(colours[n] for n in operation.stored),
+        partner=operation.partner and _renamed(operation.partner, colours),
     )

@@ -18,20 +18,14 @@ from gpureplay_emulator.isa.bifrost.syntax import (
 from gpureplay_emulator.stack.bifrost.machine import registers_in
 
 
-def staging(instruction: Instruction) -> set[int]:
-    first = instruction.staging or 0
-    return set(range(first, first + instruction.opcode.words))
-
-
 def accesses(*tuples: Tuple) -> tuple[set[int], set[int]]:
     """The registers that some tuples read, and those that they write."""
     reads: set[int] = set()
     writes: set[int] = set()
-    for instruction in (instruction for pair in tuples for instruction in pair):
-        reads |= registers_in(instruction.sources)
-        (writes if instruction.opcode.kind is Kind.LOAD else reads).update(staging(instruction))
-        if instruction.destination is not None:
-            writes.add(instruction.destination)
+    for pair in tuples:
+        sent, filled = pair.staging()
+        reads.update(sent, *(registers_in(half.sources) for half in pair))
+        writes.update(filled, (half.destination for half in pair if half.destination is not None))
     return reads, writes
 
 
@@ -51,15 +45,18 @@ def _until_hazard(tuples: list[Tuple]) -> list[Tuple]:
 
     A load or a store works on its registers in its own time, so only a later clause may use them.
     """
-    message: Instruction | None = None
+    message: Tuple | None = None
     for index, pair in enumerate(tuples):
+        is_barrier = pair.add.opcode.kind is Kind.BARRIER
         if message is not None:
-            reads, writes = accesses(pair)
-            touched = reads | writes if message.opcode.kind is Kind.LOAD else writes
-            if pair.add.opcode.words or touched & staging(message):
+            (reads, writes), (sent, filled) = accesses(pair), message.staging()
+            clash = writes.intersection(sent) or (reads | writes).intersection(filled)
+            if clash or is_barrier or pair.add.opcode.has_staging:
                 return tuples[:index]
-        if pair.add.opcode.words:
-            message = pair.add
+        if is_barrier:
+            return tuples[: index + 1]
+        if pair.add.opcode.has_staging:
+            message = pair
     return tuples
 
 

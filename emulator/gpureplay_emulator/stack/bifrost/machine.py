@@ -11,6 +11,9 @@ GLOBAL_ID = 60
 """The first of the three registers that a thread starts with its place in the grid in."""
 
 
+_MESSAGES = ("LOAD", "STORE", "ATOM_CX", "AXCHG", "ACMPXCHG", "BARRIER")
+
+
 @frozen
 class Operation:
     """One instruction. Until allocation, numbers beyond the real registers name virtual ones."""
@@ -20,16 +23,28 @@ class Operation:
     flags: frozenset[str] = frozenset()
     results: tuple[int, ...] = ()
     stored: tuple[int, ...] = ()
+    """Its words lie side by side, as a message's results do. If it has both, they overlap."""
+    partner: "Operation | None" = None
+    """What the FMA unit must do beside it. Unless this is a message, that has the first result."""
     origin: Origin | None = field(default=None, eq=False)
 
     @property
     def is_message(self) -> bool:
-        """A load or a store. Its sources are a pointer's two words and an index."""
-        return self.name in ("LOAD", "STORE")
+        return self.name.startswith(_MESSAGES)
+
+    @property
+    def is_load(self) -> bool:
+        return self.name.startswith("LOAD")
+
+    @property
+    def must_run(self) -> bool:
+        return (self.is_message and not self.is_load) or not self.results
 
     @property
     def reads(self) -> set[int]:
-        return registers_in(self.sources).union(self.stored)
+        return registers_in(self.sources).union(
+            self.stored, self.partner.reads if self.partner else ()
+        )
 
     @property
     def copied(self) -> int | None:

@@ -1,6 +1,6 @@
 """Chooses Bifrost instructions for a program, and lays its loops and branches out as blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from attrs import evolve
@@ -10,6 +10,7 @@ from gpureplay_emulator.isa.bifrost.syntax import (
     REGISTER_COUNT,
     Constant,
     Register,
+    Result,
     Source,
     Uniform,
 )
@@ -17,12 +18,15 @@ from gpureplay_emulator.stack.bifrost import special
 from gpureplay_emulator.stack.bifrost.machine import GLOBAL_ID, Block, Operation, share_fast_port
 from gpureplay_emulator.stack.bifrost.special import ZERO
 from gpureplay_emulator.stack.language.program import (
+    ACCESSES,
     If,
     Instruction,
     Loop,
     Op,
     Origin,
     Program,
+    Space,
+    Update,
     instructions,
 )
 
@@ -40,6 +44,9 @@ _PLAIN = {
     Op.FGT: ("FCMP.f32", "gt"),
     Op.FGE: ("FCMP.f32", "ge"),
     Op.FLOOR: ("FROUND.f32", "rtn"),
+    Op.ROUND: ("FROUND.f32", ""),
+    Op.WIDEN: ("F16_TO_F32", ""),
+    Op.NARROW: ("V2F32_TO_V2F16", ""),
     Op.TO_FLOAT: ("S32_TO_F32", ""),
     Op.TO_INT: ("F32_TO_S32", "rtz"),
 }
@@ -60,6 +67,9 @@ _BRANCH_TESTS = {Op.IGT: ("le", "gt"), Op.IGE: ("lt", "ge")}
 """The test for when the comparison fails, and for when it holds."""
 _WITH_FREE_ZERO = ("FMA", "LSHIFT")
 """These run only in the FMA unit, which has a zero of its own."""
+_SEGMENTS = {Space.WORKGROUP: "wls", Space.STACK: "tl"}
+_UPDATES = {Update.MIN: "asmin", Update.MAX: "asmax"}
+_EXCHANGES = {Update.EXCHANGE: "AXCHG.i32", Update.COMPARE_EXCHANGE: "ACMPXCHG.i32"}
 
 
 def select(program: Program) -> list[Block]:
@@ -67,6 +77,10 @@ def select(program: Program) -> list[Block]:
     selector = _Selector(program)
     selector.add(program)
     return selector.blocks
+
+
+def _pointer(access: Instruction) -> tuple[Source, Source]:
+    return Uniform(2 * access.immediate), Uniform(2 * access.immediate + 1)
 
 
 class _Selector:
@@ -124,8 +138,11 @@ class _Selector:
     def _add_instruction(self, instruction: Instruction) -> None:
         sources = [self._places[name] for name in instruction.sources]
         self._origin = instruction.origin
-        if instruction.op in (Op.LOAD, Op.STORE):
-            self._add_message(instruction, *sources)
+        if instruction.op in ACCESSES:
+            add = self._add_atomic if instruction.op is Op.ATOMIC else self._add_transfer
+            add(instruction, *sources)
+        elif instruction.op is Op.BARRIER:
+            self._append(Operation("BARRIER"))
         elif instruction.op is Op.COPY:
             place = self._places.setdefault(instruction.results[0], Register(next(self._fresh)))
             assert isinstance(place, Register)
@@ -133,15 +150,67 @@ class _Selector:
         else:
             self._places[instruction.results[0]] = self._value(instruction, sources)
 
-    def _add_message(self, instruction: Instruction, index: Source, *words: Source) -> None:
-        pointer = Uniform(2 * instruction.immediate), Uniform(2 * instruction.immediate + 1)
-        address = (*pointer, index if index == ZERO else self._in_register(index))
+    def _add_transfer(self, instruction: Instruction, index: Source, *words: Source) -> None:
+        space, unit, size, _ = instruction.access
+        flags = {"w0", "zext"} if instruction.results and size < 4 else set()
+        partner, address = None, _pointer(instruction)
+        if space is not Space.TENSOR:
+            address = self._offset(index, unit), ZERO
+            flags.add(_SEGMENTS[space])
+        elif index != ZERO:
+            partner, address = self._low_sum(address[0], index, unit), (Result.FMA_NOW, address[1])
         results = tuple(next(self._fresh) for _ in instruction.results)
         self._places.update(zip(instruction.results, map(Register, results), strict=True))
-        # The words must lie side by side. The allocator removes the copies that it can.
-        stored = tuple(self._emit("MOV.i32", word).number for word in words)
-        self._origin = self._origin and self._origin._replace(argument=instruction.immediate)
-        self._append(Operation(instruction.op.name, address, results=results, stored=stored))
+        name, stored = f"{instruction.op.name}.i{8 * size}", self._side_by_side(words)
+        self._origin = instruction.pointer_origin
+        self._append(Operation(name, address, frozenset(flags), results, stored, partner))
+
+    def _add_atomic(self, instruction: Instruction, index: Source, *words: Source) -> None:
+        """A warp's updates are merged, and `ATOM_POST` works out each thread's answer."""
+        update = instruction.access.update
+        assert update is not None
+        address = self._whole_address(instruction, index)
+        stored = self._side_by_side(words)
+        self._origin = instruction.pointer_origin
+        found = Register(stored[0])
+        if update in _EXCHANGES:
+            self._append(Operation(_EXCHANGES[update], address, results=stored[:1], stored=stored))
+        else:
+            way, sources = _UPDATES.get(update, f"a{update.name.lower()}"), (*address, found)
+            partner = Operation("ATOM_C_RETURN.i32", sources, frozenset([way]))
+            results = *stored, next(self._fresh)
+            self._append(Operation("ATOM_CX", sources, frozenset(), results, stored, partner))
+            self._origin = instruction.origin
+            found = self._emit("ATOM_POST.i32", *map(Register, results), flags=way)
+        self._places[instruction.results[0]] = found
+
+    def _whole_address(self, instruction: Instruction, index: Source) -> tuple[Source, Source]:
+        """Its two words, in registers. The units add them in one tuple, and pass the carry."""
+        low, high = _pointer(instruction)
+        if instruction.access.space is Space.TENSOR:
+            index = self._in_register(index)
+            sign = self._emit("ARSHIFT.i32", index, Constant(31))
+            both = Operation("SHADDXH.i32", (high, sign), partner=self._low_sum(low, index, 4))
+        else:
+            segment = frozenset([_SEGMENTS[instruction.access.space]])
+            partner = Operation("SEG_ADD", (self._offset(index, 4),), segment)
+            both = Operation("SEG_ADD", (ZERO,), segment, partner=partner)
+        first, second = results = next(self._fresh), next(self._fresh)
+        self._append(evolve(both, results=results))
+        return Register(first), Register(second)
+
+    def _low_sum(self, low: Source, index: Source, unit: int) -> Operation:
+        shift = [f"1.shl{unit // 2}"] if unit > 1 else []
+        return Operation("SHADDXL.s32", (low, self._in_register(index)), frozenset(shift))
+
+    def _offset(self, index: Source, unit: int) -> Source:
+        if isinstance(index, Constant):
+            return Constant(index.bits * unit % (1 << 32))
+        return self._emit("LSHIFT_OR.i32", index, ZERO, Constant(unit // 2))
+
+    def _side_by_side(self, words: Sequence[Source]) -> tuple[int, ...]:
+        """Copies for a message to send. The allocator removes those that it can."""
+        return tuple(self._emit("MOV.i32", word).number for word in words)
 
     def _value(self, instruction: Instruction, sources: list[Source]) -> Source:
         match op := instruction.op:

@@ -4,7 +4,8 @@ Here every source still names a register, and a tuple's two halves take effect o
 """
 
 from collections import defaultdict
-from functools import cache, partial
+from functools import cache
+from typing import Any
 
 from gpureplay_emulator.isa.bifrost.encoder import find_opcode
 from gpureplay_emulator.isa.bifrost.opcodes import Opcode, Unit
@@ -12,7 +13,6 @@ from gpureplay_emulator.isa.bifrost.syntax import (
     EncodingError,
     Instruction,
     Register,
-    Result,
     Target,
     Tuple,
 )
@@ -53,7 +53,7 @@ class _Queue:
         self._followers: list[list[int]] = [[] for _ in operations]
         self._urgency = [0] * len(operations)
         for index in reversed(range(len(operations))):
-            self._urgency[index] += _LOAD_LATENCY if operations[index].name == "LOAD" else 1
+            self._urgency[index] += _LOAD_LATENCY if operations[index].is_load else 1
             for earlier in self._waiting_for[index]:
                 self._followers[earlier].append(index)
                 self._urgency[earlier] = max(self._urgency[earlier], self._urgency[index])
@@ -79,7 +79,7 @@ def _predecessors(operations: list[Operation]) -> list[set[int]]:
     found = []
     for index, operation in enumerate(operations):
         reads = operation.reads | ({memory} if operation.is_message else set())
-        writes = (memory,) if operation.stored else operation.results
+        writes = (*operation.results, memory) if operation.must_run else operation.results
         earlier = {writers[register] for register in (*reads, *writes) if register in writers}
         for register in reads:
             readers[register].add(index)
@@ -95,9 +95,9 @@ def _next_tuple(queue: _Queue, before: Tuple) -> Tuple:
 
     It is empty if the writes of the tuple before leave no ready operation enough ports.
     """
-    if (first := queue.operations[queue.ready[0]]).is_message:
+    if _takes_a_tuple(first := queue.operations[queue.ready[0]]):
         queue.take(queue.ready[0])
-        return _message(first)
+        return _whole_tuple(first)
     pair = Tuple()
     for unit in (Unit.FMA, Unit.ADD):
         for index in queue.ready:
@@ -112,18 +112,24 @@ def _next_tuple(queue: _Queue, before: Tuple) -> Tuple:
     return pair
 
 
-def _message(operation: Operation) -> Tuple:
-    low, high, index = operation.sources
-    staging = operation.stored or operation.results
-    opcode = find_opcode(Unit.ADD, f"{operation.name}.i{32 * len(staging)}", frozenset())
-    make = partial(Instruction, note=operation.origin)
-    if index == ZERO:
-        return Tuple(add=make(opcode, (low, high), staging=staging[0]))
-    in_words = frozenset(["1.shl2"])
-    return Tuple(
-        make(find_opcode(Unit.FMA, "SHADDXL.s32", in_words), (low, index), in_words),
-        make(opcode, (Result.FMA_NOW, high), staging=staging[0]),
-    )
+def _takes_a_tuple(operation: Operation) -> bool:
+    return operation.is_message or operation.partner is not None
+
+
+def _whole_tuple(operation: Operation) -> Tuple:
+    def instruction(half: Operation, unit: Unit, **more: Any) -> Instruction:
+        opcode = find_opcode(unit, half.name, half.flags)
+        return Instruction(opcode, half.sources, half.flags, note=operation.origin, **more)
+
+    low = high = staging = None
+    if operation.is_message:
+        staging = next(iter(operation.stored + operation.results), None)
+    else:
+        low, high = operation.results
+    add = instruction(operation, Unit.ADD, destination=high, staging=staging)
+    if operation.partner is None:
+        return Tuple(add=add)
+    return Tuple(instruction(operation.partner, Unit.FMA, destination=low), add)
 
 
 def _on_unit(operation: Operation, unit: Unit) -> Instruction | None:
@@ -131,7 +137,7 @@ def _on_unit(operation: Operation, unit: Unit) -> Instruction | None:
     if unit is Unit.FMA and name in _WITH_CARRY:
         name, sources = _WITH_CARRY[name], (*sources, ZERO)
     opcode = _documented_opcode(unit, name, operation.flags)
-    if opcode is None:
+    if opcode is None or _takes_a_tuple(operation):
         return None
     return Instruction(
         opcode, sources, operation.flags, operation.results[0], note=operation.origin

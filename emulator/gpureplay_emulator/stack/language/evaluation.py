@@ -12,8 +12,8 @@ from gpureplay_emulator.stack.language.program import If, Instruction, Loop, Op,
 from gpureplay_emulator.stack.language.values import INT_MAX, INT_MIN
 
 Words: TypeAlias = NDArray[np.int32]
-Argument: TypeAlias = tuple[Words, int] | int
-"""A pointer is some memory and an index in it, and a number is its bits."""
+Argument: TypeAlias = NDArray[np.uint8] | int
+"""A pointer is the memory from there on, and a number is its bits."""
 
 _LANES = 1 << 16
 
@@ -32,6 +32,7 @@ _ON_INTEGERS: dict[Op, Callable[..., Any]] = {
     Op.IGT: np.greater,
     Op.IGE: np.greater_equal,
     Op.TO_FLOAT: lambda a: a.astype(np.float32),
+    Op.WIDEN: lambda a: a.astype(np.uint16).view(np.float16).astype(np.float32),
 }
 _ON_FLOATS: dict[Op, Callable[..., Any]] = {
     Op.FADD: np.add,
@@ -43,6 +44,8 @@ _ON_FLOATS: dict[Op, Callable[..., Any]] = {
     Op.FMIN: np.minimum,
     Op.FMAX: np.maximum,
     Op.FLOOR: np.floor,
+    Op.ROUND: np.rint,
+    Op.NARROW: lambda *pair: np.stack(pair, axis=1).astype(np.float16).view(np.int32)[:, 0],
     Op.SQRT: np.sqrt,
     Op.EXP2: np.exp2,
     Op.LOG2: np.log2,
@@ -56,7 +59,7 @@ _ON_FLOATS: dict[Op, Callable[..., Any]] = {
 
 def evaluate(kernel: Kernel, arguments: Sequence[Argument]) -> None:
     threads = math.prod(kernel.grid)
-    program = kernel.trace_in_a_row(threads)
+    program = kernel.trace_in_a_row(threads).program
     with np.errstate(all="ignore"):
         for first in range(0, threads, _LANES):
             ids = np.arange(first, min(first + _LANES, threads), dtype=np.int32)
@@ -91,14 +94,17 @@ class _Lanes:
                     self._values[statement.results[0]] = self._compute(statement)
 
     def _access(self, access: Instruction, active: NDArray[np.bool_]) -> None:
-        pointer = self._arguments[access.immediate]
-        assert isinstance(pointer, tuple)
-        memory, start = pointer
+        memory, (_, unit, size, _) = self._arguments[access.immediate], access.access
+        assert isinstance(memory, np.ndarray)
+        cells = memory.view(f"u{unit}")
         index, *stored = (self._values[name] for name in access.sources)
-        for n, name in enumerate(access.results):
-            self._values[name] = memory[np.where(active, index + (start + n), 0)]
-        for n, words in enumerate(stored):
-            memory[index[active] + (start + n)] = words[active]
+        words = np.stack(stored or [np.zeros_like(index)] * len(access.results), axis=1)
+        pieces, at = words.view(cells.dtype), index[active, None] + np.arange(size // unit)
+        if stored:
+            cells[at] = pieces[active, : size // unit]
+        else:
+            pieces[active, : size // unit] = cells[at]
+        self._values.update(zip(access.results, words.T, strict=False))
 
     def _compute(self, instruction: Instruction) -> Words:
         op, sources = instruction.op, [self._values[name] for name in instruction.sources]

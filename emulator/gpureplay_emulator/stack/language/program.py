@@ -17,6 +17,11 @@ class KernelError(InputError):
     """A kernel breaks a rule of the language, or does not fit the GPU."""
 
 
+class OutOfRegistersError(KernelError):
+    def __init__(self) -> None:
+        super().__init__("its loops and branches are nested too deeply for a thread's registers")
+
+
 class Op(Enum):
     """Every value is one 32-bit word. Comparisons give 0 or 1."""
 
@@ -26,12 +31,18 @@ class Op(Enum):
     """The immediate is the argument's position, as it is for `LOAD` and `STORE`."""
     THREAD_ID = auto()
     """The immediate is the axis."""
+    GROUP_ID = auto()
+    LOCAL_ID = auto()
+    """Where threads stand in one row: the workgroup's number, and the thread's in that."""
     COPY = auto()
     """Reads or writes a variable: the only kind of name that is assigned more than once."""
     LOAD = auto()
-    """Takes an index in words, and has a result for each word."""
+    """Takes an index, and has a result for each word. Bytes that it does not fill are zero."""
     STORE = auto()
-    """Takes an index in words, then the words."""
+    """Takes an index, then the words."""
+    ATOMIC = auto()
+    """Takes an index, a word, and perhaps the word that it expects. Gives what it found."""
+    BARRIER = auto()
     SELECT = auto()
     IADD = auto()
     ISUB = auto()
@@ -56,6 +67,8 @@ class Op(Enum):
     FMAX = auto()
     """Like `FMIN`, gives NaN if either source is one."""
     FLOOR = auto()
+    ROUND = auto()
+    """To the nearest whole number, or the even one of two."""
     SQRT = auto()
     EXP2 = auto()
     LOG2 = auto()
@@ -66,6 +79,39 @@ class Op(Enum):
     TO_FLOAT = auto()
     TO_INT = auto()
     """Rounds toward zero, and saturates."""
+    WIDEN = auto()
+    """The float16 in a word's low half, as a float32."""
+    NARROW = auto()
+    """Two floats as float16s, the first in the low half."""
+
+
+ACCESSES = (Op.LOAD, Op.STORE, Op.ATOMIC)
+
+
+class Space(Enum):
+    TENSOR = auto()
+    WORKGROUP = auto()
+    STACK = auto()
+
+
+class Update(Enum):
+    ADD = auto()
+    MIN = auto()
+    MAX = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    EXCHANGE = auto()
+    COMPARE_EXCHANGE = auto()
+
+
+class Access(NamedTuple):
+    space: Space = Space.TENSOR
+    unit: int = 4
+    """The bytes that the index counts: 1, 2 or 4."""
+    size: int = 4
+    """The bytes that are moved: 1, 2, or up to four whole words."""
+    update: Update | None = None
 
 
 class Origin(NamedTuple):
@@ -88,6 +134,13 @@ class Instruction:
     sources: tuple[int, ...] = ()
     immediate: int = 0
     origin: Origin | None = field(default=None, eq=False)
+    access: Access = Factory(Access)
+
+    @property
+    def pointer_origin(self) -> Origin | None:
+        """For an access: its origin, with the argument that it goes through."""
+        in_tensor = self.access.space is Space.TENSOR
+        return self.origin and self.origin._replace(argument=self.immediate if in_tensor else None)
 
 
 @define

@@ -1,79 +1,53 @@
-"""What a kernel sees: its thread, with loops and branches, and pointers to tensors."""
+"""What a kernel sees: its thread, with loops and branches, and its workgroup."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Generic, overload
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias, overload
 
-from gpureplay_emulator.stack.language.program import (
-    MAX_VECTOR,
-    If,
-    KernelError,
-    Loop,
-    Op,
-    Program,
-)
+from gpureplay_emulator.stack.language.elements import ELEMENTS
+from gpureplay_emulator.stack.language.pointer import Place, Pointer
+from gpureplay_emulator.stack.language.program import If, KernelError, Op, Space
 from gpureplay_emulator.stack.language.trace import Trace
-from gpureplay_emulator.stack.language.values import Bool, Float, Int, V, type_of
+from gpureplay_emulator.stack.language.values import Bool, Float, Int, V, Variable, type_of
 
+MAX_SHARED_SIZE = 16 << 10
 
-class Pointer(Generic[V]):
-    """A tensor's elements in row-major order. Indices are not checked against its size."""
-
-    def __init__(self, trace: Trace, argument: int, element: type[V]) -> None:
-        self._trace = trace
-        self._argument = argument
-        self._element = element
-
-    def __getitem__(self, index: Int | int) -> V:
-        return self.load(index, 1)[0]
-
-    def __setitem__(self, index: Int | int, value: V | float) -> None:
-        self.store(index, [value])
-
-    def __iter__(self) -> Iterator[V]:
-        raise KernelError("a pointer has no end to iterate to; index it in a range()")
-
-    def load(self, index: Int | int, count: int) -> list[V]:
-        """Read up to four neighbours with one instruction."""
-        start = self._start(index, count)
-        names = self._trace.perform(Op.LOAD, start, immediate=self._argument, results=count)
-        return [self._element(self._trace, name) for name in names]
-
-    def store(self, index: Int | int, values: Sequence[V | float]) -> None:
-        """Write up to four neighbours with one instruction."""
-        start = self._start(index, len(values))
-        names = (self._element._of(self._trace, value)._name for value in values)
-        self._trace.perform(Op.STORE, start, *names, immediate=self._argument, results=0)
-
-    def _start(self, index: Int | int, count: int) -> int:
-        if not 1 <= count <= MAX_VECTOR:
-            raise KernelError(f"a load or store moves 1 to {MAX_VECTOR} elements, not {count}")
-        return Int._of(self._trace, index)._name
-
-
-class Variable(Generic[V]):
-    """Carries a value out of a branch, or from one round of a loop to the next."""
-
-    def __init__(self, initial: V) -> None:
-        self._trace = initial._trace
-        self._type = type(initial)
-        (self._name,) = self._trace.perform(Op.COPY, initial._name, results=1)
-
-    @property
-    def value(self) -> V:
-        return self._type(self._trace, self._trace.read(self._name))
-
-    @value.setter
-    def value(self, value: V | float) -> None:
-        self._trace.assign(self._name, self._type._of(self._trace, value)._name)
+Ids: TypeAlias = tuple[Int, ...]
 
 
 class Thread:
     """One thread of a launch. `x`, `y` and `z` are its place in the grid."""
 
-    def __init__(self, trace: Trace, x: Int, y: Int, z: Int) -> None:
+    def __init__(self, trace: Trace, ids: Ids, workgroup: tuple[Ids, Ids] | None = None) -> None:
         self._trace = trace
-        self.x, self.y, self.z = x, y, z
+        self._workgroup = workgroup
+        self.x, self.y, self.z = ids
+
+    @property
+    def group(self) -> Ids:
+        """Its workgroup's place among the others, on three axes."""
+        return self._in_workgroup()[0]
+
+    @property
+    def local(self) -> Ids:
+        """Its place in its workgroup, on three axes."""
+        return self._in_workgroup()[1]
+
+    def shared(self, count: int, dtype: str = "float32") -> Pointer[Any]:
+        """Memory for `count` elements, which the workgroup's threads have in common."""
+        self._in_workgroup()
+        if dtype not in ELEMENTS or not isinstance(count, int) or count < 1:
+            raise KernelError(f"shared() takes a positive count, and one of {', '.join(ELEMENTS)}")
+        start = self._trace.shared_size
+        self._trace.shared_size += -(-count * ELEMENTS[dtype].size // 16) * 16
+        if self._trace.shared_size > MAX_SHARED_SIZE:
+            raise KernelError(f"a workgroup can share {MAX_SHARED_SIZE:,} bytes at most")
+        return Pointer(self._trace, Place(Space.WORKGROUP, start=start), dtype)
+
+    def barrier(self) -> None:
+        """Wait until every thread of the workgroup is here, and has finished its stores."""
+        self._in_workgroup()
+        self._trace.perform(Op.BARRIER, results=0)
 
     @overload
     def variable(self, initial: bool) -> Variable[Bool]: ...  # type: ignore[overload-overlap]
@@ -137,11 +111,16 @@ class Thread:
             yield index
             counter.value = index + step
 
-    @contextmanager
-    def _loop(self, again: Callable[[], Bool]) -> Iterator[None]:
-        body: Program = []
-        with self._trace.scope(body):
-            yield
-            condition = Bool._of(self._trace, again())._name
-            self._trace.require(condition)
-        self._trace.statements.append(Loop(condition, body))
+    def _loop(self, again: Callable[[], Bool]) -> AbstractContextManager[None]:
+        return self._trace.loop(lambda: Bool._of(self._trace, again())._name)
+
+    def _in_workgroup(self) -> tuple[Ids, Ids]:
+        if self._workgroup is None:
+            raise KernelError("it uses its workgroup; launch it on Workgroups(count, size)")
+        return self._workgroup
+
+
+def number_of(thread: Thread, dtype: str, number: float) -> Any:
+    """A constant of the kind that such a tensor's elements are."""
+    kind = ELEMENTS[dtype].kind
+    return kind._of(thread._trace, bool(number) if kind is Bool else number)

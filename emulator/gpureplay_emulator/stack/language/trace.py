@@ -1,14 +1,22 @@
 """Collects a kernel's instructions while its Python function runs."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from types import FrameType
 
 from attrs import Factory, define
 
-from gpureplay_emulator.stack.language.program import Instruction, KernelError, Op, Origin, Program
+from gpureplay_emulator.stack.language.program import (
+    Access,
+    Instruction,
+    KernelError,
+    Loop,
+    Op,
+    Origin,
+    Program,
+)
 
 _NOT_THE_KERNELS = (f"{__package__}.", "contextlib")
 
@@ -25,6 +33,8 @@ class Trace:
 
     def __init__(self) -> None:
         self.definitions: dict[int, Instruction] = {}
+        self.shared_size = 0
+        """The bytes of workgroup memory that it has asked for."""
         self._scopes = [_Scope([])]
         self._visible: set[int] = set()
         self._names = count()
@@ -45,11 +55,13 @@ class Trace:
         self._scopes[-1].computed[key] = name
         return name
 
-    def perform(self, op: Op, *sources: int, immediate: int = 0, results: int) -> tuple[int, ...]:
+    def perform(
+        self, op: Op, *sources: int, immediate: int = 0, results: int, access: Access | None = None
+    ) -> tuple[int, ...]:
         """Append an instruction that must not be merged with an equal one."""
         self.require(*sources)
         names = tuple(next(self._names) for _ in range(results))
-        instruction = Instruction(op, names, sources, immediate, _origin())
+        instruction = Instruction(op, names, sources, immediate, _origin(), access or Access())
         self.statements.append(instruction)
         self.definitions.update(dict.fromkeys(names, instruction))
         self._scopes[-1].names.update(names)
@@ -82,6 +94,15 @@ class Trace:
         self._check_depth(depth + 1)
         self._visible -= self._scopes.pop().names
         self._read.clear()
+
+    @contextmanager
+    def loop(self, again: Callable[[], int]) -> Iterator[None]:
+        """Run the block once, and more for as long as the value that `again` names is true."""
+        body: Program = []
+        with self.scope(body):
+            yield
+            self.require(condition := again())
+        self.statements.append(Loop(condition, body))
 
     def finish(self) -> Program:
         self._check_depth(1)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable
-from typing import NoReturn, Self, TypeVar, overload
+from collections.abc import Iterable, Sequence
+from typing import Generic, NoReturn, Self, TypeVar, overload
 
 from gpureplay_emulator.stack.language.program import KernelError, Op, bits_of
 from gpureplay_emulator.stack.language.trace import Trace
@@ -34,6 +34,15 @@ class Value:
     def _of(cls, trace: Trace, value: object) -> Self:
         raise NotImplementedError
 
+    @property
+    def _names(self) -> tuple[int, ...]:
+        """One for each of its words."""
+        return (self._name,)
+
+    @classmethod
+    def _named(cls, trace: Trace, names: Sequence[int]) -> Self:
+        return cls(trace, *names)
+
     def _emit(self, op: Op, *operands: object) -> int:
         """Append `op(self, *operands)` and return its result's name. All must be of one type."""
         names = (self._of(self._trace, operand)._name for operand in operands)
@@ -41,6 +50,24 @@ class Value:
 
 
 V = TypeVar("V", bound=Value)
+
+
+class Variable(Generic[V]):
+    """Carries a value out of a branch, or from one round of a loop to the next."""
+
+    def __init__(self, initial: V) -> None:
+        self._trace = trace = initial._trace
+        self._type = type(initial)
+        self._names = [trace.perform(Op.COPY, name, results=1)[0] for name in initial._names]
+
+    @property
+    def value(self) -> V:
+        return self._type._named(self._trace, [self._trace.read(name) for name in self._names])
+
+    @value.setter
+    def value(self, value: V | float) -> None:
+        for ours, name in zip(self._names, self._type._of(self._trace, value)._names, strict=True):
+            self._trace.assign(ours, name)
 
 
 class Bool(Value):
@@ -64,7 +91,10 @@ class Bool(Value):
     def __or__(self, other: Bool | bool) -> Bool:
         return self._combine(Op.OR, other, neutral=False)
 
-    __rand__, __ror__ = __and__, __or__
+    def __xor__(self, other: Bool | bool) -> Bool:
+        return Bool(self._trace, self._emit(Op.XOR, other))
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __invert__(self) -> Bool:
         if self._known is not None:
@@ -77,15 +107,26 @@ class Bool(Value):
     @overload
     def select(self, if_true: Float | float, if_false: Float | float) -> Float: ...
 
+    @overload
+    def select(self, if_true: V | float, if_false: V | float) -> V: ...
+
     def select(self, if_true: object, if_false: object) -> Value:
-        kind = Float if Float in (type_of(if_true), type_of(if_false)) else Int
-        a, b = (kind._of(self._trace, value) for value in (if_true, if_false))
+        both = if_true, if_false
+        others = [type(v) for v in both if isinstance(v, Value) and not isinstance(v, Int)]
+        kind = Float if Float in map(type_of, both) else others[0] if others else Int
+        a, b = (kind._of(self._trace, value) for value in both)
         if self._known is not None:
             return a if self._known else b
-        name = self._trace.compute(Op.SELECT, self._name, a._name, b._name)
+        pairs = zip(a._names, b._names, strict=True)
+        names = [self._trace.compute(Op.SELECT, self._name, *pair) for pair in pairs]
         if isinstance(a, Int) and isinstance(b, Int):
-            return a._within(name, (*a._bounds, *b._bounds))
-        return Float(self._trace, name)
+            return a._within(names[0], (*a._bounds, *b._bounds))
+        return kind._named(self._trace, names)
+
+    def to_int(self) -> Int:
+        if self._known is not None:
+            return Int._of(self._trace, self._known)
+        return Int(self._trace, self._name, 0, 1)
 
     def _combine(self, op: Op, other: Bool | bool, *, neutral: bool) -> Bool:
         other = Bool._of(self._trace, other)
@@ -112,7 +153,7 @@ class Int(Value):
         if isinstance(value, cls):
             return value
         if not isinstance(value, numbers.Integral):
-            raise KernelError(f"expected an integer, not {type(value).__name__}; see to_float()")
+            raise KernelError(f"expected an integer, not {type(value).__name__}; see to_int()")
         if not INT_MIN <= int(value) < 1 << 32:
             raise KernelError(f"{value} does not fit 32 bits")
         number = (int(value) - INT_MIN) % (1 << 32) + INT_MIN
@@ -237,6 +278,10 @@ class Int(Value):
             return Float._of(self._trace, self._known)
         return Float(self._trace, self._emit(Op.TO_FLOAT))
 
+    def as_float(self) -> Float:
+        """The float that has these bits."""
+        return Float(self._trace, self._name)
+
     def _like(self, other: Int | int) -> Int:
         return Int._of(self._trace, other)
 
@@ -354,6 +399,10 @@ class Float(Value):
     def floor(self) -> Float:
         return self._apply(Op.FLOOR)
 
+    def round(self) -> Float:
+        """To the nearest whole number, or the even one of two."""
+        return self._apply(Op.ROUND)
+
     def sqrt(self) -> Float:
         return self._apply(Op.SQRT)
 
@@ -372,6 +421,9 @@ class Float(Value):
     def to_int(self) -> Int:
         """Rounds toward zero, and saturates."""
         return Int(self._trace, self._emit(Op.TO_INT))
+
+    def bits(self) -> Int:
+        return Int(self._trace, self._name)
 
     def _apply(self, op: Op, *operands: Float | float) -> Float:
         return Float(self._trace, self._emit(op, *operands))

@@ -2,31 +2,35 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
+import numpy as np
 from attrs import evolve, frozen
 from numpy.typing import ArrayLike
 
 from gpureplay.text import format_shape
+from gpureplay_emulator.stack.language.pointer import Pointer
 from gpureplay_emulator.stack.language.program import MAX_VECTOR
-from gpureplay_emulator.stack.language.thread import Pointer
-from gpureplay_emulator.stack.language.values import Bool, Float, Int
-from gpureplay_emulator.stack.tensor import ELEMENT_SIZE, Shape, Tensor
+from gpureplay_emulator.stack.language.values import Bool, Int
+from gpureplay_emulator.stack.tensor import Shape, Tensor
 
 Strides: TypeAlias = tuple[int, ...]
-Limits: TypeAlias = tuple[float, float]
-"""What a result is clamped to, which is how Relu and Clip join the kernel before them."""
+Element: TypeAlias = Any
+"""A value in a kernel, of whichever kind its tensor holds."""
 
-UNLIMITED: Limits = (-math.inf, math.inf)
 ENOUGH_THREADS = 256
+
+_T = TypeVar("_T")
 
 
 class Launcher(Protocol):
     """The part of a `Context` that the library uses."""
 
-    def empty(self, shape: Shape) -> Tensor: ...
+    def empty(self, shape: Shape, dtype: str = "float32") -> Tensor: ...
 
-    def tensor(self, array: ArrayLike, *, writable: bool = True) -> Tensor: ...
+    def tensor(
+        self, array: ArrayLike, *, writable: bool = True, dtype: str | None = None
+    ) -> Tensor: ...
 
     def name(self, tensor: Tensor, name: str) -> Tensor: ...
 
@@ -41,25 +45,35 @@ class View:
     address: int
     shape: Shape
     strides: Strides
+    dtype: str
 
     @classmethod
     def of(cls, tensor: "Tensor | View") -> "View":
         if isinstance(tensor, View):
             return tensor
-        return cls(tensor.address, tensor.shape, dense_strides(tensor.shape))
+        return cls(tensor.address, tensor.shape, dense_strides(tensor.shape), tensor.dtype)
 
     @property
     def pointer(self) -> Tensor:
-        return Tensor(self.address, self.shape)
+        return Tensor(self.address, self.shape, self.dtype)
 
     def transpose(self, order: Sequence[int]) -> "View":
         shape, strides = (tuple(values[n] for n in order) for values in (self.shape, self.strides))
-        return View(self.address, shape, strides)
+        return evolve(self, shape=shape, strides=strides)
 
     def slice(self, axis: int, indices: range) -> "View":
-        address = self.address + indices.start * self.strides[axis] * ELEMENT_SIZE
-        shape = replaced(self.shape, axis, len(indices))
-        return View(address, shape, replaced(self.strides, axis, self.strides[axis] * indices.step))
+        skipped = indices.start * self.strides[axis] if indices else 0
+        return View(
+            self.address + skipped * np.dtype(self.dtype).itemsize,
+            replaced(self.shape, axis, len(indices)),
+            replaced(self.strides, axis, self.strides[axis] * indices.step),
+            self.dtype,
+        )
+
+    def at(self, axis: int, index: int) -> "View":
+        """One slice, without that axis."""
+        others = [n for n in range(len(self.shape)) if n != axis]
+        return self.slice(axis, range(index, index + 1)).transpose(others)
 
     def broadcast(self, shape: Shape) -> "View":
         added = len(shape) - len(self.shape)
@@ -73,7 +87,11 @@ class View:
         return evolve(self, shape=shape, strides=(0,) * added + tuple(kept))
 
 
-def replaced(values: tuple[int, ...], axis: int, value: int) -> tuple[int, ...]:
+def constant(gpu: Launcher, values: ArrayLike, dtype: str) -> Tensor:
+    return gpu.tensor(values, writable=False, dtype=dtype)
+
+
+def replaced(values: Sequence[_T], axis: int, value: _T) -> tuple[_T, ...]:
     return (*values[:axis], value, *values[axis + 1 :])
 
 
@@ -147,34 +165,28 @@ def tile_plane(rows: int, columns: int, planes: int) -> tuple[Tiling, Tiling]:
 class Gather:
     """Elements at fixed offsets from an index. Each is loaded on first use, with its neighbours."""
 
-    def __init__(self, pointer: Pointer[Float], index: Int | int, offsets: Iterable[int]) -> None:
+    def __init__(self, pointer: Pointer[Any], index: Int | int, offsets: Iterable[int]) -> None:
         self._pointer = pointer
         self._index = index
         self._wanted = set(offsets)
-        self._loaded: dict[int, Float] = {}
+        self._loaded: dict[int, Element] = {}
 
-    def __getitem__(self, at: int) -> Float:
+    def __getitem__(self, at: int) -> Element:
         if at not in self._loaded:
             count = 1 + max(n for n in range(MAX_VECTOR) if at + n in self._wanted)
             self._loaded.update(enumerate(self._pointer.load(self._index + at, count), at))
         return self._loaded[at]
 
 
-def load_run(pointer: Pointer[Float], index: Int | int, stride: int, count: int) -> list[Float]:
+def load_run(pointer: Pointer[Any], index: Int | int, stride: int, count: int) -> list[Element]:
     offsets = [n * stride for n in range(count)]
     gather = Gather(pointer, index, offsets)
     return [gather[at] for at in offsets]
 
 
-def store_run(pointer: Pointer[Float], index: Int | int, stride: int, values: list[Float]) -> None:
+def store_run(pointer: Pointer[Any], index: Int | int, stride: int, values: list[Element]) -> None:
     if stride == 1:
         pointer.store(index, values)
         return
     for n, value in enumerate(values):
         pointer[index + n * stride] = value
-
-
-def clamp(x: Float, low: float, high: float) -> Float:
-    if low != -math.inf:
-        x = x.maximum(low)
-    return x if high == math.inf else x.minimum(high)

@@ -7,28 +7,32 @@ beforehand, so the inner loop is loads and multiply-adds without a bounds check.
 import math
 from collections.abc import Sequence
 from itertools import chain, product
+from typing import Any
 
 import numpy as np
 from attrs import frozen
-from numpy.typing import NDArray
 
+from gpureplay.replayer.arrays import Array
 from gpureplay.text import format_shape
-from gpureplay_emulator.stack.language.thread import Pointer, Thread
-from gpureplay_emulator.stack.language.values import Float
+from gpureplay_emulator.stack.language.pointer import Pointer
+from gpureplay_emulator.stack.language.thread import Thread, number_of
 from gpureplay_emulator.stack.library.access import (
-    UNLIMITED,
     Gather,
     Launcher,
-    Limits,
+    Strides,
     Tiling,
-    clamp,
+    View,
+    collapse,
+    constant,
     dense_strides,
+    load_run,
     offset,
     tile_plane,
     unravel,
 )
+from gpureplay_emulator.stack.library.finish import AS_IT_IS, Finish, Formula
 from gpureplay_emulator.stack.library.padding import pad
-from gpureplay_emulator.stack.library.summation import DOT_PRODUCT, Sums
+from gpureplay_emulator.stack.library.summation import DOT_PRODUCT, Sums, ZeroPoints, less
 from gpureplay_emulator.stack.library.window import Slide
 from gpureplay_emulator.stack.tensor import Shape, Tensor
 
@@ -47,7 +51,11 @@ class _Convolution:
     """The positions along the last axis."""
     interleaved: bool
     """Whether the weights of a tile's filters lie side by side, for one load to fetch."""
-    limits: Limits
+    present: tuple[bool, ...]
+    """Whether it has a bias, and each of the zero points."""
+    finish: Formula
+    finish_strides: tuple[Strides, ...]
+    """Of each operand: by image, by channel, and by position."""
 
     @property
     def positions(self) -> Shape:
@@ -57,27 +65,38 @@ class _Convolution:
 def convolve(
     gpu: Launcher,
     x: Tensor,
-    weights: Tensor | NDArray[np.float32],
+    weights: Tensor | Array,
     bias: Tensor | None,
     slides: Sequence[Slide],
     *,
     groups: int = 1,
-    limits: Limits = UNLIMITED,
+    finish: Finish = AS_IT_IS,
+    zeros: ZeroPoints = (None, None),
 ) -> Tensor:
-    """The convolution of `x`. Weights that come as an array are rearranged for the kernel."""
+    """The convolution of `x`. Weights that come as an array are rearranged for the kernel.
+
+    The input's zero point is one number, and the weights have one for each filter.
+    """
     filters, channels, *taps = weights.shape
     if (
         (groups * channels, taps) != (x.shape[1], [slide.taps for slide in slides])
         or filters % groups
-        or (bias is not None and bias.shape != (filters,))
+        or any(each.shape != (filters,) for each in (bias, zeros[1]) if each)
     ):
         raise ValueError(
             f"weights of {format_shape(weights.shape)} in {groups} group(s) do not fit its bias, "
             f"its window or an input of {format_shape(x.shape)}"
         )
-    result = gpu.empty((x.shape[0], filters, *(slide.positions for slide in slides)))
+    result = gpu.empty(
+        (x.shape[0], filters, *(slide.positions for slide in slides)), finish.dtype or x.dtype
+    )
     if any(slide.padded != slide.size for slide in slides):
-        x = pad(gpu, x, [(0, 0), (0, 0), *((slide.before, slide.after) for slide in slides)], 0.0)
+        x = pad(
+            gpu,
+            x,
+            [(0, 0), (0, 0), *((slide.before, slide.after) for slide in slides)],
+            zeros[0] or 0,
+        )
     moves = tuple(Slide(s.padded, s.taps, s.stride, s.dilation) for s in slides)
     if all(move.taps == move.stride == 1 for move in moves):  # Rows then make no difference.
         moves = (Slide(math.prod(x.shape[2:])),)
@@ -85,15 +104,26 @@ def convolve(
     *outer, width = (move.positions for move in moves)
     tiling, columns = tile_plane(filters // groups, width, math.prod(outer) * groups * x.shape[0])
     interleaved = not isinstance(weights, Tensor)
-    shape = _Convolution(moves, groups, channels, tiling, columns, interleaved, limits)
+    optional, views = (bias, *zeros), [each.broadcast(result.shape) for each in finish.operands]
+    steps = tuple(map(_by_position, views))
+    present = tuple(map(bool, optional))
+    shape = _Convolution(
+        moves, groups, channels, tiling, columns, interleaved, present, finish.chain, steps
+    )
     if not isinstance(weights, Tensor):
-        weights = gpu.tensor(_interleave(weights, groups, tiling), writable=False)
+        weights = constant(gpu, _interleave(weights, groups, tiling), weights.dtype.name)
     grid = math.prod(outer) * columns.count, groups * tiling.count, x.shape[0]
-    gpu.launch(_convolve, grid, result, x, weights, *([] if bias is None else [bias]), shape=shape)
+    operands = *filter(None, optional), *(view.pointer for view in views)
+    gpu.launch(_convolve, grid, result, x, weights, *operands, shape=shape)
     return result
 
 
-def _interleave(weights: NDArray[np.float32], groups: int, tiling: Tiling) -> NDArray[np.float32]:
+def _by_position(view: View) -> Strides:
+    _, ((step,),) = collapse(view.shape[2:], [view.strides[2:]])
+    return *view.strides[:2], step
+
+
+def _interleave(weights: Array, groups: int, tiling: Tiling) -> Array:
     starts = np.minimum(np.arange(tiling.count) * tiling.length, tiling.size - tiling.length)
     by_group = weights.reshape(groups, tiling.size, -1)
     return by_group[:, starts[:, None] + np.arange(tiling.length)].swapaxes(-1, -2)
@@ -101,11 +131,10 @@ def _interleave(weights: NDArray[np.float32], groups: int, tiling: Tiling) -> ND
 
 def _convolve(
     thread: Thread,
-    result: Pointer[Float],
-    x: Pointer[Float],
-    weights: Pointer[Float],
-    bias: Pointer[Float] | None = None,
-    *,
+    result: Pointer[Any],
+    x: Pointer[Any],
+    weights: Pointer[Any],
+    *operands: Pointer[Any],
     shape: _Convolution,
 ) -> None:
     slides, filters, columns, row = shape.slides, shape.filters, shape.columns, shape.slides[-1]
@@ -131,22 +160,33 @@ def _convolve(
     corner = (thread.z * shape.groups + group) * (shape.channels * plane)
     corner += offset(position, (n * slide.stride for n, slide in zip(strides, slides, strict=True)))
 
-    starts = [0.0] * filters.length if bias is None else bias.load(first_filter, filters.length)
+    others = list(operands)
+    bias, x_zeros, weight_zeros = (others.pop(0) if given else None for given in shape.present)
+    starts = [number_of(thread, x.dtype, 0)] * filters.length
+    if bias is not None:
+        starts = bias.load(first_filter, filters.length)
+    x_zero, zeros = None if x_zeros is None else x_zeros[0], [None] * filters.length
+    if weight_zeros is not None:
+        zeros = weight_zeros.load(first_filter, filters.length)
     width = columns.length
     sums = Sums(thread, [s for s in starts for _ in range(width)], math.prod(taps), DOT_PRODUCT)
     for tap in sums.loops([range(n) for n in loops], run):
         pixels = Gather(x, corner + offset(tap, loop_steps), chain(*in_x))
         factors = Gather(weights, next_weight.value, chain(*in_weights))
         for pixel_offsets, weight_offsets in zip(in_x, in_weights, strict=True):
-            pairs = product(weight_offsets, pixel_offsets)
-            for part, (weight, pixel) in zip(sums.parts, pairs, strict=True):
-                part.value += factors[weight] * pixels[pixel]
+            pairs = product(zip(weight_offsets, zeros, strict=True), pixel_offsets)
+            for part, ((weight, zero), pixel) in zip(sums.parts, pairs, strict=True):
+                part.value += less(factors[weight], zero) * less(pixels[pixel], x_zero)
         next_weight.value += run * per_tap
 
     out_plane, *out_strides = dense_strides((filters.size, *shape.positions))
     index = (thread.z * (shape.groups * filters.size) + first_filter) * out_plane
-    index += offset(position, out_strides)
+    index += (in_plane := offset(position, out_strides))
     totals = sums.totals
     for i in range(filters.length):
-        values = [clamp(total, *shape.limits) for total in totals[i * width : (i + 1) * width]]
+        at = thread.z, first_filter + i, in_plane
+        runs = [totals[i * width :][:width]]
+        for pointer, by in zip(others, shape.finish_strides, strict=True):
+            runs.append(load_run(pointer, offset(at, by), by[-1], width))
+        values = [shape.finish(*elements) for elements in zip(*runs, strict=True)]
         result.store(index + i * out_plane, values)

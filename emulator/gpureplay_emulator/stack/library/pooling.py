@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import Any
 
-from gpureplay_emulator.stack.language.thread import Pointer, Thread
-from gpureplay_emulator.stack.language.values import Float, Int
+from gpureplay_emulator.stack.language.pointer import Pointer
+from gpureplay_emulator.stack.language.thread import Thread
+from gpureplay_emulator.stack.language.values import Int
 from gpureplay_emulator.stack.library.access import (
     Launcher,
     dense_strides,
@@ -13,8 +15,9 @@ from gpureplay_emulator.stack.library.access import (
     unravel,
     within,
 )
-from gpureplay_emulator.stack.library.elementwise import Fold, Formula
+from gpureplay_emulator.stack.library.finish import Formula
 from gpureplay_emulator.stack.library.formulas import identity
+from gpureplay_emulator.stack.library.reduction import Fold
 from gpureplay_emulator.stack.library.window import Slide
 from gpureplay_emulator.stack.tensor import Tensor
 
@@ -29,10 +32,11 @@ def pool(
     *,
     formula: Formula = identity,
     count_padding: bool = False,
+    dtype: str | None = None,
 ) -> Tensor:
     """Fold a window that slides over the last axes. With `count_padding`, a mean counts it as 0."""
     leading = x.shape[: len(x.shape) - len(slides)]
-    result = gpu.empty((*leading, *(slide.positions for slide in slides)))
+    result = gpu.empty((*leading, *(slide.positions for slide in slides)), dtype or x.dtype)
     grid = math.prod(result.shape[len(leading) :]), math.prod(leading)
     gpu.launch(
         _pool,
@@ -49,8 +53,8 @@ def pool(
 
 def _pool(
     thread: Thread,
-    result: Pointer[Float],
-    x: Pointer[Float],
+    result: Pointer[Any],
+    x: Pointer[Any],
     *,
     how: Fold,
     slides: tuple[Slide, ...],
@@ -64,7 +68,7 @@ def _pool(
     ]
     strides = dense_strides(sizes)
     start = thread.y * math.prod(sizes) + offset(corner, strides)
-    sums = how.begin(thread, math.prod(taps))
+    sums = how.begin(thread, result.dtype, math.prod(taps))
     (so_far,) = sums.parts
 
     axes = [range(n) for n in taps]

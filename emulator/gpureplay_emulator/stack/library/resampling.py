@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpureplay_emulator.stack.language.thread import Pointer, Thread
+from gpureplay_emulator.stack.language.pointer import Pointer
+from gpureplay_emulator.stack.language.thread import Thread
 from gpureplay_emulator.stack.language.values import Float, Int
 from gpureplay_emulator.stack.library.access import Launcher, replaced
 from gpureplay_emulator.stack.library.summation import Sums
@@ -21,7 +22,7 @@ def resample(
     weights: NDArray[np.floating[Any]] | None = None,
 ) -> Tensor:
     """Element n is the old one at `indices[n]`, or the sum over row n of the two tables."""
-    result = gpu.empty(replaced(x.shape, axis, len(indices)))
+    result = gpu.empty(replaced(x.shape, axis, len(indices)), x.dtype)
     tables = [gpu.tensor(t, writable=False) for t in (indices, weights) if t is not None]
     inner = math.prod(x.shape[axis + 1 :])
     grid = inner, len(indices), math.prod(x.shape[:axis])
@@ -42,8 +43,8 @@ def resample(
 
 def _resample(
     thread: Thread,
-    result: Pointer[Float],
-    x: Pointer[Float],
+    result: Pointer[Any],
+    x: Pointer[Any],
     indices: Pointer[Int],
     weights: Pointer[Float] | None = None,
     *,
@@ -53,10 +54,13 @@ def _resample(
     taps: int,
 ) -> None:
     start = thread.z * (old * inner) + thread.x
+    target = (thread.z * new + thread.y) * inner + thread.x
+    if weights is None:
+        result[target] = x[start + indices[thread.y] * inner]
+        return
     sums = Sums(thread, [0.0], taps)
     (value,) = sums.parts
     for (tap,) in sums.loops([range(taps)]):
         entry = thread.y * taps + tap
-        element = x[start + indices[entry] * inner]
-        value.value = element if weights is None else value.value + element * weights[entry]
-    result[(thread.z * new + thread.y) * inner + thread.x] = sums.totals[0]
+        value.value += x[start + indices[entry] * inner] * weights[entry]
+    result[target] = sums.totals[0]

@@ -6,10 +6,20 @@ that move rounds off stays behind to start the next block, as in Kahan's summati
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from gpureplay_emulator.stack.language.thread import Thread
-from gpureplay_emulator.stack.language.values import Float, Int
+from gpureplay_emulator.stack.language.values import Float, Int, Variable
+from gpureplay_emulator.stack.library.access import Element
+from gpureplay_emulator.stack.library.formulas import finite_or_zero
+from gpureplay_emulator.stack.tensor import Tensor
+
+ZeroPoints: TypeAlias = tuple[Tensor | None, Tensor | None]
+"""What to take from the two factors of a product of quantised numbers."""
+
+
+def less(x: Element, zero_point: Element | None) -> Element:
+    return x if zero_point is None else x - zero_point
 
 
 class Blocking(NamedTuple):
@@ -29,14 +39,15 @@ class Sums:
     def __init__(
         self,
         thread: Thread,
-        starts: Sequence[Float | float],
+        starts: Sequence[Element],
         length: int,
         blocking: Blocking = REDUCTION,
     ) -> None:
         self._thread = thread
         self._block = blocking.block
-        self.is_long = length > blocking.longest_plain
-        self.parts = [thread.variable(start) for start in starts]
+        rounds = all(isinstance(start, Float | float) for start in starts)
+        self.is_long = rounds and length > blocking.longest_plain
+        self.parts: list[Variable[Any]] = [thread.variable(start) for start in starts]
         # Adding -0 changes nothing, not even the sign of a zero.
         self._totals = [thread.variable(-0.0) for _ in starts if self.is_long]
 
@@ -51,7 +62,7 @@ class Sums:
                 yield index, *rest
 
     @property
-    def totals(self) -> list[Float]:
+    def totals(self) -> list[Element]:
         if not self.is_long:
             return [part.value for part in self.parts]
         return [a.value + b.value for a, b in zip(self._totals, self.parts, strict=True)]
@@ -72,5 +83,5 @@ class Sums:
         for running, part in zip(self._totals, self.parts, strict=True):
             total = running.value + part.value
             lost = part.value - (total - running.value)
-            part.value = (abs(lost) < math.inf).select(lost, 0.0)  # An infinity makes it NaN.
+            part.value = finite_or_zero(lost)  # An infinity makes it NaN.
             running.value = total

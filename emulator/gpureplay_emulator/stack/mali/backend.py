@@ -1,8 +1,10 @@
 """The user-space half of the Mali stack: loads shaders, and describes launches as jobs."""
 
+import math
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from attrs import frozen
 
@@ -10,16 +12,19 @@ from gpureplay.device import Bytes, Device
 from gpureplay.families import Chip
 from gpureplay.families.family import Permission
 from gpureplay.families.mali.descriptors import ComputeJob, LocalStorage, RendererState
+from gpureplay.families.mali.interface import Mali
 from gpureplay_emulator.drivers.mali import MaliDriver
 from gpureplay_emulator.stack.backend import Launch
 from gpureplay_emulator.stack.bifrost.compiler import compile_program
-from gpureplay_emulator.stack.heap import Heap
+from gpureplay_emulator.stack.heap import Heap, Scratch
 from gpureplay_emulator.stack.language.kernel import Kernel, Triple
 from gpureplay_emulator.stack.language.program import KernelError, Origins
+from gpureplay_emulator.stack.spilling import fit_registers
 
 MAX_ARGUMENTS = 64
 
 _GROUP_THREADS = 64
+_LEAST_STACK, _LEAST_SHARED = 16, 128
 _GLOBAL_ID_PRELOADS = 0b1110_0000
 _PREFETCHED = 128
 """The GPU may fetch this far past the end of a shader."""
@@ -31,19 +36,31 @@ class Shader:
     origins: Origins
     local_size: Triple
     group_count: Triple
+    stack_size: int
+    shared_size: int
 
 
 @lru_cache(maxsize=4096)
 def compile_kernel(kernel: Kernel) -> Shader:
     if len(kernel.parameters) > MAX_ARGUMENTS:
         raise KernelError(f"it has more than {MAX_ARGUMENTS} arguments")
-    x = _group_extent(kernel.grid[0], _GROUP_THREADS)
-    y = _group_extent(kernel.grid[1], _GROUP_THREADS // x)
-    z = _group_extent(kernel.grid[2], _GROUP_THREADS // (x * y))
+    x, y, z = kernel.workgroup or _workgroup_for(kernel.grid)
     i, j, k = (-(-size // extent) for size, extent in zip(kernel.grid, (x, y, z), strict=True))
     if sum((size - 1).bit_length() for size in (x, y, z, i, j, k)) >= ComputeJob.invocations.width:
         raise KernelError("its grid has too many threads for one job")
-    return Shader(*compile_program(kernel.trace((x * i, y * j, z * k))), (x, y, z), (i, j, k))
+    program, shared_size = kernel.trace((x * i, y * j, z * k))
+    (code, origins), stack_size = fit_registers(program, lambda each, _: compile_program(each))
+    return Shader(code, origins, (x, y, z), (i, j, k), stack_size, shared_size)
+
+
+def _workgroup_for(grid: Triple) -> Triple:
+    x = _group_extent(grid[0], _GROUP_THREADS)
+    y = _group_extent(grid[1], _GROUP_THREADS // x)
+    return x, y, _group_extent(grid[2], _GROUP_THREADS // (x * y))
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 def _group_extent(size: int, most: int) -> int:
@@ -55,6 +72,12 @@ def _group_extent(size: int, most: int) -> int:
     return divisor if divisor == size or 4 * divisor >= most else most
 
 
+class _State(NamedTuple):
+    shader: Shader
+    renderer_state: int
+    local_storage: int
+
+
 class MaliBackend:
     def __init__(self, device: Device, chip: Chip) -> None:
         self._driver = driver = MaliDriver(device, chip)
@@ -63,8 +86,11 @@ class MaliBackend:
             Heap(driver, permission)
             for permission in (read | Permission.EXECUTE, read, write, read, write)
         )
-        self._storage = self._place(self._constants, LocalStorage.of().pack())
-        self._states: dict[Kernel, tuple[Shader, int]] = {}
+        self._no_storage = self._place(self._constants, LocalStorage.of().pack())
+        self._stacks, self._shared = Scratch(driver, write), Scratch(driver, write)
+        self._states: dict[Kernel, _State] = {}
+        assert isinstance(chip.family, Mali)
+        self._family = chip.family
 
     def allocate(self, size: int, *, writable: bool) -> int:
         return (self._data if writable else self._constants).allocate(size)
@@ -80,12 +106,16 @@ class MaliBackend:
             shader = compile_kernel(kernel)
             code = self._place(self._code, shader.code + bytes(_PREFETCHED))
             state = RendererState.of(
-                shader=code, uniform_count=len(kernel.parameters), preloads=_GLOBAL_ID_PRELOADS
+                shader=code,
+                uniform_count=len(kernel.parameters),
+                preloads=_GLOBAL_ID_PRELOADS,
+                has_barrier=kernel.workgroup is not None,
             )
-            self._states[kernel] = shader, self._place(self._constants, state.pack())
+            placed = self._place(self._constants, state.pack())
+            self._states[kernel] = _State(shader, placed, self._storage_for(shader))
 
     def origins(self, launch: Launch) -> Origins:
-        return self._states[launch.kernel][0].origins
+        return self._states[launch.kernel].shader.origins
 
     def submit(self, launches: Sequence[Launch]) -> None:
         first = self._jobs.allocate(ComputeJob.SIZE * len(launches))
@@ -105,7 +135,7 @@ class MaliBackend:
         self._driver.close()
 
     def _job(self, launch: Launch, index: int, next_job: int) -> ComputeJob:
-        shader, state = self._states[launch.kernel]
+        shader, state, storage = self._states[launch.kernel]
         pairs = struct.pack(f"<{len(launch.arguments)}Q", *launch.arguments)
         return ComputeJob.over(
             shader.local_size,
@@ -115,8 +145,27 @@ class MaliBackend:
             next_job=next_job,
             uniforms=self._place(self._arguments, pairs),
             renderer_state=state,
-            local_storage=self._storage,
+            local_storage=storage,
         )
+
+    def _storage_for(self, shader: Shader) -> int:
+        """Room for as many threads and workgroups as the cores can hold at once."""
+        if not shader.stack_size and not shader.shared_size:
+            return self._no_storage
+        threads, cores = self._family.resident_threads, self._family.cores.bit_count()
+        stack = _power_of_two(max(shader.stack_size, _LEAST_STACK))
+        shared = _power_of_two(max(shader.shared_size, _LEAST_SHARED))
+        instances = _power_of_two(-(-threads // (cores * math.prod(shader.local_size))))
+        stacks = self._stacks.at_least(threads * stack) if shader.stack_size else 0
+        storage = LocalStorage.of(
+            stack_shift=(stack // _LEAST_STACK).bit_length() - 1, stacks=stacks
+        )
+        if shader.shared_size:
+            memory = self._shared.at_least(cores * instances * shared)
+            storage = LocalStorage.sized(
+                stack, shared, instances, stacks=stacks, workgroup_memory=memory
+            )
+        return self._place(self._constants, storage.pack())
 
     def _place(self, heap: Heap, data: bytes) -> int:
         address = heap.allocate(len(data))

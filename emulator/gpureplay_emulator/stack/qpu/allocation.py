@@ -3,7 +3,7 @@
 from attrs import evolve
 
 from gpureplay_emulator.isa.qpu.opcodes import SPECIAL_FUNCTIONS
-from gpureplay_emulator.stack.language.program import KernelError
+from gpureplay_emulator.stack.language.program import OutOfRegistersError
 from gpureplay_emulator.stack.liveness import Conflicts, find_conflicts
 from gpureplay_emulator.stack.qpu.machine import (
     FILE_SIZE,
@@ -15,25 +15,19 @@ from gpureplay_emulator.stack.qpu.machine import (
 
 
 def allocate(blocks: list[Block]) -> list[Block]:
-    """Give each virtual register a real one.
-
-    Raises `KernelError` if they run out: nothing spills.
-    """
+    """Give each virtual register a real one, or raise `OutOfRegistersError`."""
     following = [
         [n for n in (block.target, index + 1) if n is not None and n < len(blocks)]
         for index, block in enumerate(blocks)
     ]
-    needed, conflicts, most_live = find_conflicts([block.operations for block in blocks], following)
+    needed, conflicts = find_conflicts([block.operations for block in blocks], following)
     operations = [operation for block in needed for operation in block]
     for operation in operations:
         if operation.name in SPECIAL_FUNCTIONS:  # They write only to the file.
             conflicts[operation.results[0]].update(SCRATCH)
     colours = _colour(_coalesce(operations, conflicts), conflicts)
     if colours is None:
-        raise KernelError(
-            f"it keeps {most_live} values at once, which do not fit a thread's {FILE_SIZE} "
-            "registers; unroll less, or split the kernel"
-        )
+        raise OutOfRegistersError
     renamed = ([_renamed(operation, colours) for operation in block] for block in needed)
     return [
         evolve(block, operations=[op for op in kept if op.results != (op.copied,)])

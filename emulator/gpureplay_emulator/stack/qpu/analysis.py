@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpureplay_emulator.stack.language.program import (
+    ACCESSES,
     If,
     Instruction,
     Loop,
@@ -21,7 +22,7 @@ def find_varying(program: Program) -> set[int]:
     while True:
         before = len(varying)
         for instruction, masked in with_masking(program, varying):
-            differs = masked or instruction.op in (Op.THREAD_ID, Op.LOAD)
+            differs = masked or instruction.op in (Op.THREAD_ID, Op.LOCAL_ID, *ACCESSES)
             if differs or not varying.isdisjoint(instruction.sources):
                 varying.update(instruction.results)
         if len(varying) == before:

@@ -1,7 +1,5 @@
 """The passes from a kernel program to QPU code and its stream of uniforms, in order."""
 
-from collections.abc import Collection
-
 from gpureplay_emulator.isa.qpu.encoder import encode_program
 from gpureplay_emulator.isa.qpu.syntax import (
     BRANCH_ORIGIN,
@@ -13,7 +11,7 @@ from gpureplay_emulator.isa.qpu.syntax import (
 )
 from gpureplay_emulator.stack.language.program import Origin, Origins, Program
 from gpureplay_emulator.stack.qpu.allocation import allocate
-from gpureplay_emulator.stack.qpu.machine import Uniform
+from gpureplay_emulator.stack.qpu.machine import Layout, Uniform
 from gpureplay_emulator.stack.qpu.scheduling import schedule
 from gpureplay_emulator.stack.qpu.selection import select
 
@@ -21,9 +19,7 @@ _NOP, _SWITCH = Alu(), Alu(signals=frozenset({"thrsw"}))
 _ENDING = (_SWITCH, _SWITCH, _NOP, _NOP, _SWITCH, _NOP, _NOP)
 
 
-def compile_program(
-    program: Program, aligned: Collection[int], *, rows: bool
-) -> tuple[bytes, tuple[Uniform, ...], Origins]:
+def compile_program(program: Program, layout: Layout) -> tuple[bytes, tuple[Uniform, ...], Origins]:
     """The machine code, its stream of uniforms, and where its instructions come from.
 
     A branch takes a uniform too, which says how far the stream must move with it.
@@ -32,7 +28,7 @@ def compile_program(
     stream: list[Uniform] = []
     origins: dict[int, Origin] = {}
     starts, branches = [], []
-    for block in allocate(select(program, aligned, rows=rows)):
+    for block in allocate(select(program, layout)):
         starts.append((len(code), len(stream)))
         for slot in schedule([op for op in block.operations if op.name not in ("b", "end")]):
             if origin := slot.origin:

@@ -5,6 +5,7 @@ from typing import TypeAlias
 from attrs import Factory, define, field, frozen
 
 from gpureplay_emulator.isa.qpu.opcodes import CONDITIONS
+from gpureplay_emulator.isa.qpu.syntax import LANES
 from gpureplay_emulator.stack.language.program import Origin
 
 FILE_SIZE = 64
@@ -12,8 +13,25 @@ SCRATCH = range(FILE_SIZE, FILE_SIZE + 5)
 """The accumulators r0 to r4. A thread switch loses them, and the flags."""
 FLAGS, PRODUCT_TOP, TMU, FIRST_VIRTUAL = range(SCRATCH.stop, SCRATCH.stop + 4)
 """The first three stand for state that operations depend on each other through."""
-GROUP_ID = 0
-"""The register that a thread starts with its workgroup's x and y in."""
+GROUP_ID, LOCAL_ID = 0, 2
+"""A thread starts with its workgroup's x and y in the one, and its index atop the other."""
+ROW_BITS = 15
+"""A dispatch has up to 2**15 workgroups along x, and further ones along y."""
+
+
+@frozen
+class Layout:
+    """What the code must know of its dispatch."""
+
+    aligned: frozenset[int] = frozenset()
+    """The arguments that point at a multiple of 16."""
+    rows: bool = False
+    """The workgroups are too many for one axis."""
+    group_size: int = LANES
+    scratch: int = 0
+    """The argument that points to the workgroups' memory. The next is for the threads' stacks."""
+    shared_size: int = 0
+    stack_size: int = 0
 
 
 @frozen
@@ -43,6 +61,7 @@ class Operation:
     sources: tuple[Source, ...] = ()
     flag: str = ""
     uniform: Uniform | None = None
+    unpack: str = ""
     origin: Origin | None = field(default=None, eq=False)
 
     @property
@@ -59,6 +78,10 @@ class Operation:
         if self.name == "multop":
             registers.append(PRODUCT_TOP)
         return (*registers, TMU) if self.uses_tmu else tuple(registers)
+
+    @property
+    def must_run(self) -> bool:
+        return not self.results
 
     @property
     def reads(self) -> set[int]:

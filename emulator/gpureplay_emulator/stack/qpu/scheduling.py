@@ -104,7 +104,8 @@ def _on_unit(operation: Operation | None, unit: opcodes.Unit) -> syntax.Operatio
         name, sources = "or", sources * 2
     if name not in opcodes.NAMES[unit]:
         return None
-    operands = (syntax.Operand(s.bits if isinstance(s, Immediate) else _NAMES[s]) for s in sources)
+    places = (s.bits if isinstance(s, Immediate) else _NAMES[s] for s in sources)
+    operands = (syntax.Operand(place, operation.unpack) for place in places)
     return syntax.Operation(
         name, _name(operation.destination), tuple(operands), flag=operation.flag
     )

@@ -4,10 +4,10 @@ Sixteen threads run as the lanes of one. Where they may part ways, a *mask* regi
 lanes that take part, and stores, loads and assignments look at it.
 """
 
-from collections.abc import Collection
 from itertools import count
 
 from gpureplay_emulator.isa.qpu.opcodes import SMALL_IMMEDIATES
+from gpureplay_emulator.isa.qpu.syntax import LANES
 from gpureplay_emulator.stack.language.program import (
     If,
     Instruction,
@@ -15,27 +15,24 @@ from gpureplay_emulator.stack.language.program import (
     Op,
     Origin,
     Program,
+    Space,
+    Update,
     bits_of,
     instructions,
 )
-from gpureplay_emulator.stack.qpu.analysis import (
-    VECTOR_BITS,
-    find_alignments,
-    find_varying,
-    with_masking,
-)
+from gpureplay_emulator.stack.qpu.analysis import find_alignments, find_varying, with_masking
 from gpureplay_emulator.stack.qpu.machine import (
     FIRST_VIRTUAL,
     GROUP_ID,
+    LOCAL_ID,
+    ROW_BITS,
     Block,
     Immediate,
+    Layout,
     Operation,
     Source,
     Uniform,
 )
-
-ROW_BITS = 15
-"""A dispatch has up to 2**15 workgroups along x, and further ones along y."""
 
 _SIGN = 0x8000_0000
 _ZERO, _ONE = Immediate(0), Immediate(1)
@@ -52,6 +49,8 @@ _PLAIN = {
     Op.FADD: "fadd",
     Op.FMUL: "fmul",
     Op.FLOOR: "ffloor",
+    Op.ROUND: "fround",
+    Op.NARROW: "vfpack",
     Op.EXP2: "exp",
     Op.LOG2: "log",
     Op.TO_FLOAT: "itof",
@@ -68,15 +67,24 @@ _COMPARISONS = {
     Op.FGE: ("fcmp", "pushc", True, True),
 }
 """The operation, its flag, whether the operands swap, and flag A where the comparison holds."""
+_TMU_TYPES = {1: 5, 2: 6, 8: 2, 12: 3, 16: 4}
+"""By the size of an access. Without a setting, the TMU moves one word."""
+_TMU_UPDATES = {
+    Update.ADD: 0,
+    Update.EXCHANGE: 2,
+    Update.COMPARE_EXCHANGE: 3,
+    Update.MIN: 6,
+    Update.MAX: 7,
+    Update.AND: 8,
+    Update.OR: 9,
+    Update.XOR: 10,
+}
+_FEWEST_LOCAL_BITS = 6
 
 
-def select(program: Program, aligned: Collection[int], *, rows: bool) -> list[Block]:
-    """The program as blocks of QPU operations.
-
-    `aligned` are the arguments that point at a multiple of 16. With `rows`, the workgroups are too
-    many for one axis, and a thread's number takes in the y of its workgroup too.
-    """
-    selector = _Selector(program, aligned, rows)
+def select(program: Program, layout: Layout) -> list[Block]:
+    """The program as blocks of QPU operations."""
+    selector = _Selector(program, layout)
     selector.add(program, None)
     selector.append("tmuwt")
     selector.append("end")
@@ -88,9 +96,9 @@ def _if(flag: bool) -> str:
 
 
 class _Selector:
-    def __init__(self, program: Program, aligned: Collection[int], rows: bool) -> None:
+    def __init__(self, program: Program, layout: Layout) -> None:
         self.blocks = [Block()]
-        self._aligned, self._rows = aligned, rows
+        self._layout = layout
         self._definitions = {name: i for i in instructions(program) for name in i.results}
         self._varying = find_varying(program)
         self._masked = {id(i) for i, masked in with_masking(program, self._varying) if masked}
@@ -100,6 +108,7 @@ class _Selector:
         self._origin: Origin | None = None
         self._in_flags: int | None = None
         """The mask that flag A shows."""
+        self._bases = self._scratch_bases()
 
     def add(self, program: Program, mask: int | None) -> None:
         for statement in program:
@@ -111,7 +120,13 @@ class _Selector:
                 case Loop():
                     self._add_loop(statement, mask)
                 case Instruction(Op.LOAD | Op.STORE):
-                    self._add_access(statement, mask)
+                    self._add_transfer(statement, mask)
+                case Instruction(Op.ATOMIC):
+                    self._add_atomic(statement, mask)
+                case Instruction(Op.BARRIER):
+                    self.append("tmuwt")
+                    self.append("barrierid", "syncb")
+                    self.append("thrsw")
                 case Instruction(Op.COPY, (result,), (source,)):
                     place = self._places.setdefault(result, next(self._fresh))
                     assert isinstance(place, int)
@@ -126,6 +141,7 @@ class _Selector:
         destination: int | str | None = None,
         *sources: Source | Uniform,
         flag: str = "",
+        unpack: str = "",
     ) -> None:
         legal: list[Source] = []
         for source in sources:
@@ -137,7 +153,7 @@ class _Selector:
                 legal.append(self._emit("mov", source))
             else:
                 legal.append(source)
-        operation = Operation(name, destination, tuple(legal), flag, origin=self._origin)
+        operation = Operation(name, destination, tuple(legal), flag, None, unpack, self._origin)
         self.blocks[-1].operations.append(operation)
         if name == "thrsw" or flag.startswith("push"):
             self._in_flags = None
@@ -203,26 +219,63 @@ class _Selector:
         self._in_flags = None
         return len(self.blocks) - 1
 
-    def _add_access(self, access: Instruction, mask: int | None) -> None:
-        index, *names = access.sources
-        self._origin = self._origin and self._origin._replace(argument=access.immediate)
-        words = len(access.results or names)
-        whole = access.immediate in self._aligned and self._alignments[index] == VECTOR_BITS
-        distance = self._emit("shl", self._places[index], Immediate(2))
-        pointer = Uniform(argument=access.immediate)
-        addresses: list[tuple[Source, Source | Uniform]] = [(distance, pointer)]
-        if words > 1 and not whole:
-            start = self._emit("add", distance, pointer)
-            addresses = [(start, Immediate(4 * n)) for n in range(words)]
-        for first, address in enumerate(addresses):
-            if whole and words > 1:
-                self.append("not", "tmuc", Immediate(7 - words))
-            for name in names if whole else names[first : first + 1]:
-                self.append("mov", "tmud", self._places[name])
-            self.append("add", "tmua", *address, flag=self._active(mask))
+    def _scratch_bases(self) -> dict[Space, int]:
+        """Where the workgroup's memory and the thread's stack begin. Each has its own of these."""
+        layout, bases = self._layout, {}
+        if layout.shared_size:
+            start = self._scaled(self._group_id(), _constant(layout.shared_size))
+            bases[Space.WORKGROUP] = self._emit("add", start, Uniform(argument=layout.scratch))
+        if layout.stack_size:
+            first = self._scaled(self._group_id(), _constant(layout.group_size))
+            thread = self._emit("add", first, self._local_id())
+            start = self._scaled(thread, _constant(layout.stack_size))
+            bases[Space.STACK] = self._emit("add", start, Uniform(argument=layout.scratch + 1))
+        return bases
+
+    def _address(self, access: Instruction) -> tuple[Source | Uniform, Source | Uniform]:
+        """Its two terms."""
+        (space, unit, _, _), index = access.access, self._places[access.sources[0]]
+        distance = self._emit("shl", index, Immediate(unit // 2)) if unit > 1 else index
+        return distance, self._bases.get(space, Uniform(argument=access.immediate))
+
+    def _add_transfer(self, access: Instruction, mask: int | None) -> None:
+        """Unless it is known to be aligned to its size, it goes element by element."""
+        (space, unit, size, _), (index, *names) = access.access, access.sources
+        self._origin = access.pointer_origin
+        is_aligned = space is not Space.TENSOR or access.immediate in self._layout.aligned
+        step = size if is_aligned and unit << self._alignments[index] >= size else unit
+        address = self._address(access)
+        start = self._emit("add", *address) if step < size else None
+        for at in range(0, size, step):
+            words = [self._places[name] for name in names[at // 4 :][: -(-step // 4)]]
+            if words and at % 4:
+                words = [self._emit("shr", *words, _constant(8 * (at % 4)))]
+            if step in _TMU_TYPES:
+                self.append("not", "tmuc", Immediate(7 - _TMU_TYPES[step]))
+            for word in words:
+                self.append("mov", "tmud", word)
+            terms = address if start is None else (start, Immediate(at))
+            self.append("add", "tmua", *terms, flag=self._active(mask))
         if access.results:
             self.append("thrsw")
-        self._places |= {name: self._emit("ldtmu") for name in access.results}
+            for at in range(0, size, min(step, 4)):
+                name, piece = access.results[at // 4], self._emit("ldtmu")
+                if at % 4:
+                    raised = self._emit("shl", piece, _constant(8 * (at % 4)))
+                    piece = self._emit("or", self._places[name], raised)
+                self._places[name] = piece
+
+    def _add_atomic(self, access: Instruction, mask: int | None) -> None:
+        update, (_, *names) = access.access.update, access.sources
+        assert update is not None
+        self._origin, address = access.pointer_origin, self._address(access)
+        kind = _TMU_TYPES.get(4 * len(names), 7)
+        self.append("mov", "tmuc", Uniform(0xFFFF_FF80 | _TMU_UPDATES[update] << 3 | kind))
+        for name in reversed(names):
+            self.append("mov", "tmud", self._places[name])
+        self.append("add", "tmua", *address, flag=self._active(mask))
+        self.append("thrsw")
+        self._places[access.results[0]] = self._emit("ldtmu")
 
     def _value(self, instruction: Instruction) -> Source | Uniform:
         op, sources = instruction.op, [self._places[name] for name in instruction.sources]
@@ -232,7 +285,15 @@ class _Selector:
             case Op.ARGUMENT:
                 return Uniform(argument=instruction.immediate)
             case Op.THREAD_ID:
-                return self._thread_id()
+                first = self._emit("shl", self._group_id(), Immediate(4))
+                return self._emit("or", first, self._local_id())
+            case Op.GROUP_ID:
+                return self._group_id()
+            case Op.LOCAL_ID:
+                return self._local_id()
+            case Op.WIDEN:
+                self.append("fmov", result := next(self._fresh), *sources, unpack="l")
+                return result
             case Op.SELECT:
                 return self._choose(instruction.sources[0], *sources[1:])
             case Op.IMUL:
@@ -253,13 +314,17 @@ class _Selector:
             return self._choose(instruction.results[0], _ONE, _ZERO)
         return self._emit(_PLAIN[op], *sources)
 
-    def _thread_id(self) -> int:
-        """Compute the thread's number from its workgroup, which is one batch, and its lane."""
-        group = GROUP_ID
-        if self._rows:
-            row = self._emit("shl", self._emit("shr", group, _constant(16)), Immediate(ROW_BITS))
-            group = self._emit("or", row, self._emit("and", group, _constant(0xFFFF)))
-        return self._emit("or", self._emit("shl", group, Immediate(4)), self._emit("eidx"))
+    def _group_id(self) -> int:
+        if not self._layout.rows:
+            return GROUP_ID
+        row = self._emit("shl", self._emit("shr", GROUP_ID, _constant(16)), Immediate(ROW_BITS))
+        return self._emit("or", row, self._emit("and", GROUP_ID, _constant(0xFFFF)))
+
+    def _local_id(self) -> int:
+        if self._layout.group_size == LANES:
+            return self._emit("eidx")
+        bits = max((self._layout.group_size - 1).bit_length(), _FEWEST_LOCAL_BITS)
+        return self._emit("shr", LOCAL_ID, _constant(32 - bits))
 
     def _choose(self, condition: int, if_true: Source | Uniform, if_false: Source | Uniform) -> int:
         result = self._emit("mov", if_false)
@@ -272,8 +337,10 @@ class _Selector:
             if definition.op is Op.CONSTANT and definition.immediate.bit_count() == 1:
                 distance = _constant(definition.immediate.bit_length() - 1)
                 return self._emit("shl", self._places[other], distance)
-        factors = [self._places[name] for name in names]
-        factors = [self._emit("mov", f) if isinstance(f, Uniform) else f for f in factors]
+        return self._scaled(*(self._places[name] for name in names))
+
+    def _scaled(self, *given: Source | Uniform) -> int:
+        factors = [self._emit("mov", f) if isinstance(f, Uniform) else f for f in given]
         self.append("multop", None, *factors)
         return self._emit("umul24", *factors)
 

@@ -94,9 +94,15 @@ class Tmu:
         words = [builder.constant(0)]
         if regular.constant != 0:
             self.loaded = setting.words.constant or STAGE_WORDS
-            words = builder.load(address & -4, 4 * self.loaded, wanted & regular)
+            if setting.whole.constant == 0 and (bits := setting.bits.constant):
+                # Just its own bytes, for the checkers' sake: a tensor may end inside a word.
+                words = builder.load(address & -bits // 8, bits // 8, wanted & regular)
+                lowest = words[0]
+            else:
+                words = builder.load(address & -4, 4 * self.loaded, wanted & regular)
+                lowest = words[0] >> setting.shift(address)
             spare = -setting.bits + 32
-            top = words[0] >> setting.shift(address) << spare
+            top = lowest << spare
             part = setting.signed.select(top.apply(Op.ASHR, spare), top >> spare)
             words[0] = setting.whole.select(words[0], part)
         if atomic.constant != 0:

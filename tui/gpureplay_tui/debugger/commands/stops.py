@@ -23,7 +23,8 @@ def describe_position(session: Session) -> list[Line]:
     if replayer.stage is Stage.FINISHED:
         ending = f"Recovered on attempt {replayer.attempt}" if replayer.divergences else "Finished"
         outputs = (
-            line_of(f"{name}: {summarise(array)}") for name, array in replayer.result().items()
+            line_of(f"{name}: {summarise(array, recording.symbols.labels)}")
+            for name, array in replayer.result().items()
         )
         return [line_of(f"{ending}, at cycle {replayer.cycles:,}.", Style.STRONG), *outputs]
     if replayer.stage is Stage.GAVE_UP:

@@ -1,5 +1,8 @@
 """Accesses outside a tensor or a mapping, and reads of what nothing has written."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpureplay.recording import actions as act
@@ -13,7 +16,7 @@ from gpureplay_emulator.harness.inspection import (
     Use,
 )
 from gpureplay_tui.debugger.analyses.checks.findings import Checker, Findings, Kind
-from gpureplay_tui.debugger.analyses.sweep import Space, Touch, filled_by, some_of
+from gpureplay_tui.debugger.analyses.sweep import ShaderRun, Space, Touch, filled_by, some_of
 from gpureplay_tui.debugger.analyses.tracers import Hit
 
 _NEAR = 1 << 20
@@ -25,6 +28,18 @@ def hit_of(context: EventContext, access: Access, lane: int) -> Hit:
     return Hit(context, access.block, int(access.threads[lane]), int(access.addresses[lane]), words)
 
 
+def _heirs_by_job(tensors: Sequence[TensorSymbol]) -> dict[int, list[TensorSymbol]]:
+    """The tensors that take over a dead one's memory, whose contents are none of theirs."""
+    heirs: dict[int, list[TensorSymbol]] = defaultdict(list)
+    last = max((tensor.last_job for tensor in tensors), default=0)
+    dead = [(t.address, t.address + t.size) for t in tensors if t.last_job < last]
+    low, high = min(dead, default=(0, 0))[0], max((end for _, end in dead), default=0)
+    for tensor in tensors:
+        if tensor.first_job and low <= tensor.address < high:
+            heirs[tensor.first_job].append(tensor)
+    return heirs
+
+
 class MemoryChecker(Checker):
     def __init__(self, findings: Findings, space: Space) -> None:
         super().__init__(findings, space)
@@ -32,6 +47,7 @@ class MemoryChecker(Checker):
         """For each word, whether any of its bytes has been."""
         self._mapped_in_setup: set[act.Map] = set()
         self._cpu_ranges = dict(self._inspector.recording.symbols.cpu_ranges)
+        self._heirs = _heirs_by_job(self._inspector.recording.symbols.tensors)
 
     def on_action(self, index: int, action: act.Action) -> None:
         recording = self._inspector.recording
@@ -50,6 +66,10 @@ class MemoryChecker(Checker):
             return  # Likewise. Zeros that the program wrote lie in what it mapped.
         elif filled := filled_by(recording, action):
             self._written[self._space.words(*filled)] = True
+
+    def begin_shader(self, run: ShaderRun) -> None:
+        for tensor in self._heirs.pop(run.job, ()):
+            self._written[self._space.words(tensor.address, tensor.size)] = False
 
     def begin_batch(self, threads: range) -> None:
         for scratch in self._findings.run.scratch:

@@ -35,6 +35,7 @@ class GraphBuilder(Listener):
         self._position = self._labelled_by = 0
         self._symbols = sorted(self._recording.symbols.tensors, key=lambda t: t.first_job)[::-1]
         self._has_symbols = bool(self._symbols)
+        self._first_jobs: dict[int, int] = {}
 
     def on_action(self, index: int, action: act.Action) -> None:
         self._position, recording = index, self._recording
@@ -53,11 +54,11 @@ class GraphBuilder(Listener):
         while self._symbols and self._symbols[-1].first_job <= run.job:
             symbol = self._symbols.pop()
             words = self._space.words(symbol.address, symbol.size)
-            holders = (self._tensors[n] for n in self._census(self._owners[words]) if n)
-            if symbol.size and not any(t.lost is None for t in holders):  # Else it is a view.
-                self._give(
-                    words, None, self._add(GraphTensor(GpuTensor.of_symbol(symbol), symbol.size))
-                )
+            births = (self._first_jobs[n] for n in self._census(self._owners[words]) if n)
+            if symbol.size and symbol.first_job not in births:  # Else it is a view.
+                number = self._add(GraphTensor(GpuTensor.of_symbol(symbol), symbol.size))
+                self._first_jobs[number] = symbol.first_job
+                self._give(words, None, number)
 
     def on_touch(self, touch: Touch) -> None:
         self._footprint.add(touch)

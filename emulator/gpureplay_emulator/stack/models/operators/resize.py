@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gpureplay_emulator.stack.library.padding import pad
 from gpureplay_emulator.stack.library.resampling import resample
-from gpureplay_emulator.stack.onnx_runtime.call import Call, axes_of, check_size, implements
+from gpureplay_emulator.stack.models.operators.call import Call, axes_of, check_size, implements
 from gpureplay_emulator.stack.tensor import Tensor
 
 Reals: TypeAlias = NDArray[np.floating[Any]]
@@ -65,7 +65,7 @@ def _resize(call: Call) -> Tensor:
         if not np.array_equal(centres, np.arange(axis.old)):
             x = resample(call.gpu, x, number, *_table(call, axis, centres))
     if any(map(any, margins)):
-        x = pad(call.gpu, x, margins, call.attribute("extrapolation_value", 0.0))
+        x = pad(call.gpu, x, margins, call.attribute("extrapolation_value", 0))
     return x
 
 
@@ -73,7 +73,7 @@ def _axes(call: Call, x: Tensor) -> dict[int, _Axis]:
     axes = axes_of(call.attribute("axes"), len(x.shape))
     old = [x.shape[axis] for axis in axes]
     sizes = call.setting(3)
-    given = sizes or call.setting(1 if call.node.opset < 11 else 2) or []
+    given = sizes or call.setting(1 if call.node.opset < 11 else 2, "scales") or []
     if len(given) != len(axes) or min(given) <= 0:
         raise ValueError(f"it needs {len(axes)} positive scales or sizes")
     if not all(value < 1 << 63 for value in given):  # So that no product overflows a float32.

@@ -1,21 +1,19 @@
 """A checked model: nodes that the GPU can run, with every shape and every constant known."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
+from gpureplay.recording.symbols import Symbols
 from gpureplay.replayer.arrays import Array
-from gpureplay_emulator.stack.library.access import UNLIMITED, Limits
-from gpureplay_emulator.stack.tensor import Shape
+from gpureplay_emulator.stack.tensor import Tensor
 
-VIEWS = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-"""The operators that only give a tensor another name or shape, and need no job."""
+Value: TypeAlias = Tensor | Array
+"""On the GPU, or a constant."""
 
-_LARGEST = float(np.finfo(np.float32).max)
-CLIP_BOUNDS = {"min": -_LARGEST, "max": _LARGEST}
-"""What a Clip takes for a bound that is left out. So it makes an infinity finite."""
+UNLIMITED = (-math.inf, math.inf)
 
 
 @frozen(eq=False)
@@ -27,10 +25,13 @@ class Node:
     """An optional one that is left out has an empty name."""
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
-    limits: Limits = UNLIMITED
+    limits: tuple[float, float] = UNLIMITED
+    """What its result is clamped to, which is how Relu and Clip join the kernel before them."""
+    is_view: bool = False
+    """It only gives a tensor another name or shape, and needs no job."""
 
     def __str__(self) -> str:
-        text = f"{self.operator}({', '.join(filter(None, self.inputs))})"
+        text = f"{self.operator.rpartition('.')[2]}({', '.join(filter(None, self.inputs))})"
         if self.limits == (0, UNLIMITED[1]):
             text = f"Relu({text})"
         elif self.limits != UNLIMITED:
@@ -44,28 +45,35 @@ class Graph:
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    shapes: Mapping[str, Shape]
-    """Of the tensors that are not constants."""
+    tensors: Mapping[str, Tensor]
+    """The shape and the type of each value that is not a constant."""
     constants: Mapping[str, Array]
+    state: Mapping[str, str] = Factory(dict)
+    """For each input that is kept from run to run, the value that it takes for the next."""
+    hints: Symbols = Factory(Symbols)
+    """What a recording's symbols are to say of its inputs and outputs."""
 
     def split(self) -> list["Graph"]:
         """A graph for each layer: a node that needs a job, and the views next to it."""
         layers: list[list[Node]] = [[]]
+        has_job = False
         for node in self.nodes:
-            if node.operator not in VIEWS and any(n.operator not in VIEWS for n in layers[-1]):
+            if has_job and not node.is_view:
                 layers.append([])
             layers[-1].append(node)
+            has_job |= not node.is_view
 
         graphs: list[Graph] = []
         needed = set(self.outputs)
         for nodes in reversed(layers):
-            made = [name for node in nodes for name in node.outputs]
+            made = dict.fromkeys(name for node in nodes for name in node.outputs)
             used = dict.fromkeys(name for node in nodes for name in node.inputs)
-            inputs = tuple(name for name in used if name in self.shapes and name not in made)
-            outputs = [name for name in made if name in needed]
+            taken = (name for name in used if name in self.tensors and name not in made)
+            inputs = tuple(name for name in taken if self.tensors[name].size)
+            outputs = [n for n in made if n in needed and n in self.tensors]
             if not graphs:
                 outputs += [name for name in self.outputs if name in self.constants]
-            main = next((node for node in nodes if node.operator not in VIEWS), None)
+            main = next((node for node in nodes if not node.is_view), None)
             name = self.name if main is None else f"{self.name}: {main.name}"
             graphs.append(
                 evolve(self, name=name, nodes=tuple(nodes), inputs=inputs, outputs=tuple(outputs))

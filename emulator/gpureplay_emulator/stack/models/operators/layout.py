@@ -7,21 +7,22 @@ import numpy as np
 
 from gpureplay.text import format_shape
 from gpureplay_emulator.stack.library.access import View, replaced
-from gpureplay_emulator.stack.library.elementwise import apply, copy
-from gpureplay_emulator.stack.library.formulas import identity
+from gpureplay_emulator.stack.library.elementwise import copy
 from gpureplay_emulator.stack.library.padding import pad
 from gpureplay_emulator.stack.library.resampling import resample
-from gpureplay_emulator.stack.onnx_runtime.call import (
+from gpureplay_emulator.stack.models.graph import Value
+from gpureplay_emulator.stack.models.operators.call import (
     Call,
     axes_of,
     axis_of,
     check_size,
     implements,
+    one_of,
 )
-from gpureplay_emulator.stack.tensor import Shape, Tensor
+from gpureplay_emulator.stack.tensor import Shape, Tensor, sizes_of
 
 
-@implements("Identity", "Cast")
+@implements("Identity")
 def _identity(call: Call) -> Tensor:
     return call.tensor(0)
 
@@ -32,9 +33,10 @@ def refuse_random_dropout(call: Call) -> None:
 
 
 @implements("Dropout")
-def _dropout(call: Call) -> Tensor:
+def _dropout(call: Call) -> list[Value]:
     refuse_random_dropout(call)
-    return call.tensor(0)
+    x = call.tensor(0)
+    return [x, np.broadcast_to(np.ones((), bool if call.node.opset >= 10 else x.dtype), x.shape)]
 
 
 @implements("Reshape")
@@ -77,7 +79,7 @@ def _transpose(call: Call) -> Tensor:
     order = call.attribute("perm", range(len(x.shape))[::-1])
     if sorted(order) != list(range(len(x.shape))):
         raise ValueError(f"{list(order)} is no order of {len(x.shape)} axes")
-    return apply(call.gpu, identity, View.of(x).transpose(order))
+    return call.packed(View.of(x).transpose(order))
 
 
 def slice_ranges(call: Call, shape: Shape) -> dict[int, range]:
@@ -97,16 +99,38 @@ def _slice(call: Call) -> Tensor:
     view = View.of(call.tensor(0))
     for axis, kept in slice_ranges(call, view.shape).items():
         view = view.slice(axis, kept)
-    return apply(call.gpu, identity, view)
+    return call.packed(view)
 
 
-@implements("Gather")
-def _pick(call: Call) -> Tensor:
-    x, (index,) = call.tensor(0), call.setting(1) or []
-    axis = axis_of(call.attribute("axis", 0), len(x.shape))
-    at = range(x.shape[axis])[index]
-    picked = apply(call.gpu, identity, View.of(x).slice(axis, range(at, at + 1)))
-    return picked.reshape(*x.shape[:axis], *x.shape[axis + 1 :])
+@implements("Expand")
+def _expand(call: Call) -> Tensor:
+    x = call.tensor(0)
+    return call.packed(View.of(x).broadcast(np.broadcast_shapes(x.shape, call.setting(1) or ())))
+
+
+@implements("Tile")
+def _tile(call: Call) -> Tensor:
+    x = call.tensor(0)
+    pairs = list(zip(call.setting(1) or [], x.shape, strict=True))
+    spaced = View.of(x.reshape(*(n for size in x.shape for n in (1, size))))
+    tiled = call.packed(spaced.broadcast(sizes_of([n for pair in pairs for n in pair])))
+    return tiled.reshape(*map(math.prod, pairs))
+
+
+@implements("DepthToSpace", "SpaceToDepth")
+def _shuffle_pixels(call: Call) -> Tensor:
+    x, block = call.tensor(0), call.attribute("blocksize")
+    images, channels, rows, columns = x.shape
+    # From the axes of depth, which are three, and of space, to channel, row, its part, and so on.
+    order = one_of(call, "mode", {"DCR": [0, 3, 4, 1, 5, 2], "CRD": [0, 1, 4, 2, 5, 3]}, "DCR")
+    if call.node.operator == "DepthToSpace":
+        spatial = images, channels // block**2, rows, block, columns, block
+        deep = x.reshape(*(spatial[axis] for axis in np.argsort(order)))
+        shuffled = call.packed(View.of(deep).transpose(order))
+        return shuffled.reshape(*spatial[:2], rows * block, columns * block)
+    split = x.reshape(images, channels, rows // block, block, columns // block, block)
+    shuffled = call.packed(View.of(split).transpose(np.argsort(order).tolist()))
+    return shuffled.reshape(images, channels * block**2, rows // block, columns // block)
 
 
 @implements("Split")
@@ -119,7 +143,7 @@ def _split(call: Call) -> list[Tensor]:
     if (len(lengths), sum(lengths)) != (parts, size) or min(lengths) < 0:
         raise ValueError(f"{lengths} does not split {size} into {parts} parts")
     edges = pairwise(accumulate(lengths, initial=0))
-    return [apply(call.gpu, identity, View.of(x).slice(axis, range(*edge))) for edge in edges]
+    return [call.packed(View.of(x).slice(axis, range(*edge))) for edge in edges]
 
 
 @implements("Concat")
@@ -130,7 +154,7 @@ def _concatenate(call: Call) -> Tensor:
         shapes = ", ".join(format_shape(part.shape) for part in parts)
         raise ValueError(f"cannot join {shapes} along axis {axis}")
     edges = list(accumulate((part.shape[axis] for part in parts), initial=0))
-    result = call.gpu.empty(replaced(parts[0].shape, axis, edges[-1]))
+    result = call.gpu.empty(replaced(parts[0].shape, axis, edges[-1]), parts[0].dtype)
     for part, edge in zip(parts, pairwise(edges), strict=True):
         copy(call.gpu, part, View.of(result).slice(axis, range(*edge)))
     return result
@@ -146,7 +170,7 @@ def _pad(call: Call) -> Tensor:
     if mode == "constant":
         fill = call.optional_tensor(2)
         every = [margins.get(axis, (0, 0)) for axis in range(len(x.shape))]
-        return pad(call.gpu, x, every, fill if fill and fill.size else call.attribute("value", 0.0))
+        return pad(call.gpu, x, every, fill if fill and fill.size else call.attribute("value", 0))
     if mode not in ("edge", "reflect", "wrap"):
         raise ValueError(f"there is no mode '{mode}'")
     for axis, (before, after) in margins.items():

@@ -6,42 +6,82 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
+from attrs import evolve
 from onnx import helper, numpy_helper
 
 from gpureplay.replayer.arrays import Array
-from gpureplay_emulator.stack.library.host import HostLauncher
-from gpureplay_emulator.stack.onnx_runtime.call import Call, axis_of, check_size
-from gpureplay_emulator.stack.onnx_runtime.graph import Node
-from gpureplay_emulator.stack.onnx_runtime.operators import SUPPORTED, DryRun, lower, plan
-from gpureplay_emulator.stack.onnx_runtime.ops_layout import refuse_random_dropout, slice_ranges
+from gpureplay_emulator.stack.library.plan import Plan
+from gpureplay_emulator.stack.models.graph import Node
+from gpureplay_emulator.stack.models.operators import try_out
+from gpureplay_emulator.stack.models.operators.call import OPERATORS, Call, check_size
+from gpureplay_emulator.stack.models.operators.layout import refuse_random_dropout, slice_ranges
 from gpureplay_emulator.stack.tensor import Tensor
 
-_PLAIN = {"Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Reciprocal", "Sum", "MatMul"}
-_PLAIN |= {"Concat", "Transpose", "Dropout", "Identity"}
-"""For these, onnx's evaluator is one call to NumPy, which is right in every opset and type."""
+SIZED_BY_VALUES = {
+    "Resize",
+    "Upsample",
+    "Pad",
+    "Tile",
+    "Expand",
+    "Range",
+    "OneHot",
+    "ConstantOfShape",
+}
+SIZED_BY_VALUES |= {"HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix"}
+
+BY_KERNELS = [
+    "Conv",
+    "ConvTranspose",
+    "Gemm",
+    "MaxPool",
+    "AveragePool",
+    "GlobalMaxPool",
+    "LpPool",
+    "RoiAlign",
+    "GridSample",
+    "BatchNormalization",
+    "LayerNormalization",
+    "LRN",
+    "Softmax",
+    "LogSoftmax",
+    "Hardmax",
+    "Resize",
+    "Upsample",
+    "Pad",
+    "Split",
+    "Clip",
+    "Relu",
+    "LeakyRelu",
+    "PRelu",
+    "Sigmoid",
+    "HardSigmoid",
+    "HardSwish",
+    "Tanh",
+    "Erf",
+    "Gelu",
+    "Exp",
+]
+"""On floats. For the others, onnx's evaluator is one call to NumPy, and right in every opset."""
 _MEANS = ("ReduceMean", "GlobalAveragePool")
 """On the CPU their kernels would add a few terms at a time, so NumPy does them in float64."""
 _WIDEST_IDLE_WINDOW = 4096
 _MOST_SETTINGS = 64
 """An input of more elements is data, whose values decide no shape."""
-_SIZED_BY_VALUES = {"Resize", "Upsample", "Pad", "Tile", "Expand", "Range", "OneHot"}
-_SIZED_BY_VALUES |= {"ConstantOfShape"}
 _RESHAPING = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-_ROW_WISE = ("Softmax", "LogSoftmax", "Hardmax")
-_IMPLIED = {"RoiAlign": (16, {"coordinate_transformation_mode": "output_half_pixel"})}
-"""The opset that added some attributes, and the values that stand for the behaviour before it."""
-_OLDEST_EVALUATED = {"DequantizeLinear": 19}
+_OLDEST_EVALUATED = {"DequantizeLinear": 19, "QuantizeLinear": 19}
 """The evaluator lacks the opsets before, which allow less and mean the same."""
 
 
 @np.errstate(all="ignore")  # Constants may hold any NaN, or overflow.
-def fold(node: Node, proto: onnx.NodeProto, constants: Mapping[str, Array]) -> dict[str, Array]:
+def fold(node: Node, constants: Mapping[str, Array]) -> dict[str, Array]:
     """The results by name. Raises `ValueError`.
 
-    An operator that the GPU has runs the same kernels here, so folding cannot change its meaning.
-    onnx's reference evaluator does the rest.
+    An operator with much to get wrong runs the GPU's kernels here, so that folding cannot change
+    its meaning. onnx's reference evaluator does the rest.
     """
-    call = Call(DryRun(), node, constants)
+    call = Call(Plan(), node, [constants.get(name) for name in node.inputs])
+    if node.operator == "Identity" or (node.operator, *node.attributes) == ("Constant", "value"):
+        return {node.outputs[0]: call.attribute("value", call.value(0))}
     if node.operator == "Dropout":
         refuse_random_dropout(call)
     if node.operator == "Slice":  # Shapes are sliced too, and they are int64.
@@ -50,36 +90,31 @@ def fold(node: Node, proto: onnx.NodeProto, constants: Mapping[str, Array]) -> d
             data = data.take(kept, axis)
         return {node.outputs[0]: data}
     if node.operator in _RESHAPING and (data := constants[node.inputs[0]]).size:
-        shapes = plan(node, {**constants, node.inputs[0]: Tensor(0, data.shape)})
-        return {name: data.reshape(tensor.shape) for name, tensor in shapes.items()}
+        blank = OPERATORS[node.operator](
+            evolve(call, inputs=[Tensor(0, data.shape), *call.inputs[1:]])
+        )
+        assert isinstance(blank, Tensor)
+        return {node.outputs[0]: data.reshape(blank.shape)}
+    if node.operator == "Range":  # The standard's own functions give it vectors of one.
+        constants = {name: bound.reshape(()) for name, bound in constants.items()}
     if node.operator in _MEANS and (data := constants[node.inputs[0]]).dtype.kind == "f":
         wide = {**constants, node.inputs[0]: data.astype(np.float64)}
-        means = _run_reference(proto, node.opset, wide)
+        means = _run_reference(node, wide)
         return {name: mean.astype(data.dtype) for name, mean in means.items()}
     if _suits_kernels(node, constants):
         return _run_kernels(node, constants)
-    if node.operator in _ROW_WISE and node.opset < 13:
-        # Until then they take all the axes from `axis` on for one.
-        x = constants[node.inputs[0]]
-        axis = axis_of(node.attributes.get("axis", 1), x.ndim)
-        rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
-        by_row = helper.make_node(node.operator, proto.input, proto.output)
-        results = _run_reference(by_row, 13, {node.inputs[0]: rows})
-        return {name: result.reshape(x.shape) for name, result in results.items()}
-    since, implied = _IMPLIED.get(node.operator, (0, {}))
-    if node.opset < since:
-        proto.attribute.extend(helper.make_attribute(*item) for item in implied.items())
-    opset = max(node.opset, _OLDEST_EVALUATED.get(node.operator, 0))
-    return _run_reference(proto, opset, constants)
+    if not onnx.defs.has(node.operator):
+        if node.operator not in OPERATORS:
+            raise ValueError("the operator is not supported")
+        return _evaluate(node, constants)
+    return _run_reference(node, constants)
 
 
 def _suits_kernels(node: Node, constants: Mapping[str, Array]) -> bool:
-    if node.operator not in SUPPORTED - _PLAIN or node.attributes.get("training_mode"):
+    if node.operator not in BY_KERNELS or node.attributes.get("training_mode"):
         return False
     data = constants[node.inputs[0]]
-    if not data.size or (
-        any(node.outputs[1:]) and node.operator in ("MaxPool", "BatchNormalization")
-    ):
+    if not data.size or (any(node.outputs[1:]) and node.operator == "BatchNormalization"):
         return False
     picks = node.operator in ("Resize", "Upsample") and data.dtype.kind in "iub"
     return data.dtype.kind == "f" or (picks and np.array_equal(data.astype(np.float32), data))
@@ -97,17 +132,30 @@ def _run_kernels(node: Node, constants: Mapping[str, Array]) -> dict[str, Array]
         else a
         for name, a in constants.items()
     }
-    plan(node, values)
-    host = HostLauncher()
-    results = lower(host, node, values)
-    return {name: host.read(tensor).astype(dtype, copy=False) for name, tensor in results.items()}
+    results = _evaluate(node, values).items()
+    return {name: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a for name, a in results}
 
 
-def _run_reference(
-    proto: onnx.NodeProto, opset: int, feeds: Mapping[str, Array]
-) -> dict[str, Array]:
+def _evaluate(node: Node, constants: Mapping[str, Array]) -> dict[str, Array]:
+    results, plan = try_out(node, constants)
+    tensors = [Call(plan, node, ()).upload(value) for value in results.values()]
+    return dict(zip(results, plan.evaluate(tensors), strict=True))
+
+
+def as_proto(node: Node) -> onnx.NodeProto:
+    domain, _, operator = node.operator.rpartition(".")
+    proto = helper.make_node(operator, node.inputs, node.outputs, domain=domain)
+    for name, value in node.attributes.items():
+        given = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        empty = onnx.AttributeProto.INTS if isinstance(given, list) and not given else None
+        proto.attribute.append(helper.make_attribute(name, given, attr_type=empty))
+    return proto
+
+
+def _run_reference(node: Node, feeds: Mapping[str, Array]) -> dict[str, Array]:
     from onnx.reference import ReferenceEvaluator  # Slow to import, and many models need none.
 
+    proto, opset = as_proto(node), max(node.opset, _OLDEST_EVALUATED.get(node.operator, 0))
     for shape in _inferred_shapes(proto, opset, feeds):
         check_size(math.prod(shape))
     outputs = [name for name in proto.output if name]
@@ -135,7 +183,7 @@ def _inferred_shapes(
         schema = onnx.defs.get_schema(proto.op_type, opset)
         results = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
     except Exception as error:
-        if proto.op_type in _SIZED_BY_VALUES:  # Nothing else would bound its result.
+        if proto.op_type in SIZED_BY_VALUES:  # Nothing else would bound its result.
             raise ValueError(f"its operands do not suit it: {error}") from error
         return []  # The evaluator will say what is wrong with the node.
     return [[axis.dim_value for axis in r.tensor_type.shape.dim] for r in results.values()]
