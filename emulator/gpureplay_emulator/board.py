@@ -97,3 +97,15 @@ class EmulatedGpu(ABC):
         """Advance to the deadline, or to the next event before it."""
         self._work_until(min(deadline, self.clock.next_due))
         self.clock.tick(deadline)
+
+
+def is_busy(gpu: EmulatedGpu) -> bool:
+    """Whether time alone would change anything."""
+    return gpu.clock.has_timers or gpu._is_working()
+
+
+def let_work(gpu: EmulatedGpu, duration_ns: int) -> None:
+    """Pass time until an interrupt line changes or nothing is left to do, at most."""
+    lines, deadline = gpu.raised_lines, gpu.clock.now + duration_ns
+    while is_busy(gpu) and gpu.raised_lines == lines and gpu.clock.now < deadline:
+        gpu._tick(deadline)

@@ -47,6 +47,11 @@ class Clock:
         self._timers: dict[Callback, int] = {}
         self._alarm: tuple[int, Callback] | None = None
 
+    @property
+    def has_timers(self) -> bool:
+        """Whether the hardware has anything coming. The alarm does not count."""
+        return min(self._timers.values(), default=NEVER) < NEVER
+
     def with_jitter(self, cycles: int) -> int:
         """A duration, made longer or shorter at random if there is jitter."""
         return cycles if self.jitter is None else self.jitter.apply(cycles)

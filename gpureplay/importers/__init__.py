@@ -1,4 +1,4 @@
-"""Opens recordings: `.grp` files, and other people's trace formats."""
+"""Opens recordings: `.grp` files, the C replayer's images, and other people's trace formats."""
 
 import re
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from gpureplay.replayer.verifier import verify
 from gpureplay.text import abridge
 
 _LARGEST_LOG = 256 << 20
+_IMAGE_MAGIC = b"\x89GRN"
 _SNIFFED = 1 << 20
 _V3D_EVENT = rb"(?i):\s+v3d_\w+\s*:"
 
 
 def load(source: PathLike, *, key: PathLike | None = None) -> Recording:
-    """Open a `.grp` file, or a trace that `import_trace` understands.
+    """Open a `.grp` file, a `.nano` image, or a trace that `import_trace` understands.
 
     With a public `key`, the file must carry its signature, which is checked before all else.
     """
@@ -31,9 +32,15 @@ def load(source: PathLike, *, key: PathLike | None = None) -> Recording:
     with naming(path):
         data = read_bytes(path, MAX_FILE_SIZE)
         if key is not None:
+            if data.startswith(_IMAGE_MAGIC):
+                raise RecordingError("an image has no signature; a build of the C replayer pins it")
             from gpureplay.recording.signing import check_signature
 
             check_signature(data, key)
+        if data.startswith(_IMAGE_MAGIC):
+            from gpureplay.nano.reading import decode
+
+            return decode(data)
         return grp.decode(data)
 
 
@@ -97,7 +104,7 @@ def _is_log(path: Path) -> bool:
     if not path.is_file():  # Looking into a pipe would use it up.
         return False
     with path.open("rb") as file:
-        if file.read(len(grp.MAGIC)) == grp.MAGIC:
+        if file.read(len(grp.MAGIC)).startswith((grp.MAGIC, _IMAGE_MAGIC)):
             return False
         return bool(re.search(_V3D_EVENT, file.read(_SNIFFED).replace(b"\0", b"")))  # Or UTF-16.
 

@@ -1,6 +1,7 @@
 """Writes what a build of the C replayer needs: an image, and the sources for its chip."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpureplay.errors import InputError
@@ -11,7 +12,7 @@ from gpureplay.recording.model import Recording
 from gpureplay.replayer.verifier import verify
 
 _HERE = Path(__file__).parent
-_C_SUFFIXES = (".c", ".h", ".S", ".ld")
+_SOURCE_ENDINGS = (".c", ".h", ".S", ".ld", ".mk", "Kbuild", "Makefile")
 
 
 def export_image(recording: Recording, path: PathLike) -> str:
@@ -23,15 +24,23 @@ def export_image(recording: Recording, path: PathLike) -> str:
 
 
 def export_sources(recording: Recording, folder: PathLike, *, pin: bool = False) -> list[Path]:
-    """Write the replayer for a recording's chip, and the example ports under ports/.
+    """Write the replayer for a recording's chip, its ports, and an example that replays it.
 
     With `pin`, a build of them accepts this recording's image and no other.
     """
-    memory = verify(recording)
-    digest = hashlib.sha256(verified_image(recording)).hexdigest() if pin else None
-    about = tables.recording_header(recording, image.regions_needed(recording), memory)
-    files = {**sources(recording.chip, digest), "nano_recording.h": about}
-    return write_sources(files, Path(folder))
+    return write_sources(exported_files(recording, pin=pin), Path(folder))
+
+
+def exported_files(recording: Recording, *, pin: bool) -> Mapping[str, str | bytes]:
+    data = verified_image(recording)
+    digest = hashlib.sha256(data).hexdigest()
+    room = image.regions_needed(recording), verify(recording)
+    return {
+        **sources(recording.chip, digest if pin else None),
+        **_read(_HERE / "example", "example/"),
+        "nano_recording.h": tables.recording_header(recording, *room, len(data), digest),
+        "recording.nano": data,
+    }
 
 
 def verified_image(recording: Recording) -> bytes:
@@ -50,7 +59,7 @@ def sources(chip: Chip, pin: str | None = None) -> dict[str, str]:
     }
 
 
-def write_sources(files: dict[str, str], folder: Path) -> list[Path]:
+def write_sources(files: Mapping[str, str | bytes], folder: Path) -> list[Path]:
     paths = [folder / name for name in files]
     for path, text in zip(paths, files.values(), strict=True):
         try:
@@ -58,7 +67,7 @@ def write_sources(files: dict[str, str], folder: Path) -> list[Path]:
         except OSError as error:
             raise InputError(f"cannot make the folder {path.parent}: {error.strerror}") from error
         with write_atomically(path, durable=False) as file:
-            file.write(text.encode())
+            file.write(text.encode() if isinstance(text, str) else text)
     return paths
 
 
@@ -66,5 +75,5 @@ def _read(folder: Path, prefix: str) -> dict[str, str]:
     return {
         prefix + path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8")
         for path in sorted(folder.rglob("*"))
-        if path.suffix in _C_SUFFIXES
+        if path.name.endswith(_SOURCE_ENDINGS)
     }

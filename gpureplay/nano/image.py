@@ -1,11 +1,11 @@
 """Lays a recording out as core/nano_image.h describes."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cache
-from typing import assert_never
 
 import numpy as np
+from attrs import astuple
 
 from gpureplay.device import PAGE_SIZE, Bytes, Pages
 from gpureplay.recording import actions as act
@@ -19,8 +19,26 @@ ACTION = struct.Struct("<2I3Q")
 _JOB = _NAME = _DUMP = struct.Struct("<2IQ")
 _BUFFER = struct.Struct("<2I3Q")
 _EXTENT = struct.Struct("<3Q")
-_ROLES = (Role.INPUT, Role.OUTPUT, Role.WEIGHT, Role.STATE)
-_NO_DUMP = 0xFFFF_FFFF
+ROLES = (Role.INPUT, Role.OUTPUT, Role.WEIGHT, Role.STATE)
+NO_DUMP = 0xFFFF_FFFF
+TABLES = ACTION, _JOB, _BUFFER, _NAME, _DUMP, _EXTENT
+KINDS: tuple[tuple[Callable[..., act.Action], tuple[int, ...]], ...] = (
+    (act.Write, (0, 1)),
+    (act.WriteSaved, (0, 1)),
+    (act.Check, (0, 1, 2)),
+    (act.Save, (0,)),
+    (act.Poll, (0, 1, 2, 3)),
+    (act.WaitInterrupt, (0, 3)),
+    (act.Map, (1, 2, 0, 3)),
+    (act.Unmap, (1,)),
+    (act.Upload, (1, 0)),
+    (act.SetPageTable, (0,)),
+    (act.CopyIn, (0,)),
+    (act.CopyOut, (0,)),
+)
+"""By number: the action, and for each of its fields which of an entry's four holds it."""
+
+_KIND_NUMBERS = {action: number for number, (action, _) in enumerate(KINDS)}
 _WIDEST = (1 << 64) - 1
 
 
@@ -58,29 +76,38 @@ def encode(recording: Recording, regions: int) -> bytes:
 
 def regions_needed(recording: Recording) -> int:
     """How many `struct nano_region` are enough for a verified recording."""
+    live = most = 0
+    for action in recording.actions:
+        live += isinstance(action, act.Map) - isinstance(action, act.Unmap)
+        most = max(most, live)
+    # The verifier holds two lists of mappings, and the replayer one and the page tables.
+    return most + max(most, len(_page_tables(recording)))
+
+
+def page_tables_size(recording: Recording) -> int:
+    return sum(_page_tables(recording)) * PAGE_SIZE
+
+
+def _page_tables(recording: Recording) -> list[int]:
+    """How many pages each takes."""
     counter = _TableCounter()
     table = recording.chip.family.page_table(counter)
     assert table.root is not None  # Asking for it makes it.
-    live = most = 0
     for action in recording.actions:
-        if isinstance(action, act.Unmap):
-            live -= 1
-        elif isinstance(action, act.Map):
-            live += 1
-            most = max(most, live)
+        if isinstance(action, act.Map):
             pages = np.zeros(action.size // PAGE_SIZE, np.uint64)
             table.map(action.address, pages, action.permission, action.attributes)
-    # The verifier holds two lists of mappings, and the replayer one and the page tables.
-    return most + max(most, counter.allocations)
+    return counter.allocations
 
 
 class _TableCounter:
-    """Memory that only counts how often a page table asks for some."""
+    """Memory that only notes how many pages a page table asks for, each time."""
 
-    allocations = 0
+    def __init__(self) -> None:
+        self.allocations: list[int] = []
 
     def allocate_pages(self, count: int, *, contiguous: bool = False) -> Pages:
-        self.allocations += 1
+        self.allocations.append(count)
         return np.arange(count, dtype=np.uint64) * PAGE_SIZE
 
     def free_pages(self, pages: Pages) -> None:
@@ -109,47 +136,18 @@ class _Pool:
 
 def _index(number: int) -> int:
     """Clamp an index to 32 bits, so that one that is out of range stays out of range."""
-    return min(number, _NO_DUMP - 1)
+    return min(number, NO_DUMP - 1)
 
 
 def _buffer(buffer: Buffer) -> bytes:
-    default = _NO_DUMP if buffer.default is None else _index(buffer.default)
+    default = NO_DUMP if buffer.default is None else _index(buffer.default)
     tensor_size = _WIDEST if 0 in (buffer.shape or ()) else min(buffer.tensor_size, _WIDEST)
-    return _BUFFER.pack(
-        _ROLES.index(buffer.role), default, buffer.address, buffer.size, tensor_size
-    )
+    return _BUFFER.pack(ROLES.index(buffer.role), default, buffer.address, buffer.size, tensor_size)
 
 
 def _action(action: act.Action) -> bytes:
-    kind, index, *operands = (*_operands(action), 0, 0, 0)[:5]
-    return ACTION.pack(kind, _index(index), *operands)
-
-
-def _operands(action: act.Action) -> Iterable[int]:
-    match action:
-        case act.Write(register, value):
-            return 0, register, value
-        case act.WriteSaved(register, source):
-            return 1, register, source
-        case act.Check(register, value, mask):
-            return 2, register, value, mask
-        case act.Save(register):
-            return 3, register
-        case act.Poll(register, value, mask, duration_ns):
-            return 4, register, value, mask, duration_ns
-        case act.WaitInterrupt(line, duration_ns):
-            return 5, line, 0, 0, duration_ns
-        case act.Map(address, size, permission, attributes):
-            return 6, permission, address, size, attributes
-        case act.Unmap(address):
-            return 7, 0, address
-        case act.Upload(address, dump):
-            return 8, dump, address
-        case act.SetPageTable(space):
-            return 9, space
-        case act.CopyIn(buffer):
-            return 10, buffer
-        case act.CopyOut(buffer):
-            return 11, buffer
-        case _:
-            assert_never(action)
+    kind = _KIND_NUMBERS[type(action)]
+    fields = [0, 0, 0, 0]
+    for place, operand in zip(KINDS[kind][1], astuple(action), strict=True):
+        fields[place] = operand
+    return ACTION.pack(kind, _index(fields[0]), *fields[1:])

@@ -99,7 +99,9 @@ def tables_source(chip: Chip) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def recording_header(recording: Recording, regions: int, memory: int) -> str:
+def recording_header(
+    recording: Recording, regions: int, memory: int, size: int, digest: str
+) -> str:
     """The text of nano_recording.h. Of a buffer's name, only letters and digits reach the C."""
     totals = {
         "RECORDING_BUFFERS": len(recording.buffers),
@@ -107,6 +109,7 @@ def recording_header(recording: Recording, regions: int, memory: int) -> str:
         "RECORDING_MEMORY": memory,
     }
     parts = [f"/* For struct nano_setup */\n{_defines(totals)}"]
+    parts.append(f"/* SHA-256 {digest} */\n{_defines({'RECORDING_IMAGE_SIZE': size})}")
     taken: set[str] = set()
     for index, buffer in enumerate(recording.buffers):
         label = re.sub("[^A-Z0-9]+", "_", buffer.name.upper())[:48]

@@ -59,7 +59,7 @@ class MemoryWatcher:
                 )
         self._mappings = [mapping for mapping in self._mappings if mapping not in gone]
         covered = {address for mapping in self._mappings for address in _pages_of(mapping)}
-        added = list(_runs({a: entry for a, entry in new.items() if a not in covered}))
+        added = list(mappings_of({a: entry for a, entry in new.items() if a not in covered}))
         self._mappings += added
         self._entries = new
         self._addresses = {entry.physical: address for address, entry in new.items()}
@@ -120,7 +120,7 @@ def _pages_of(mapping: act.Map) -> range:
     return range(mapping.address, mapping.address + mapping.size, PAGE_SIZE)
 
 
-def _runs(entries: dict[int, PageEntry]) -> Iterator[act.Map]:
+def mappings_of(entries: dict[int, PageEntry]) -> Iterator[act.Map]:
     """A mapping for each run of neighbouring pages that allow the same."""
     keys = (
         (address - PAGE_SIZE * index, entry.permission, entry.attributes, address)

@@ -12,9 +12,11 @@ from types import SimpleNamespace
 import pytest
 
 from gpureplay.errors import InputError
-from gpureplay_emulator.hosts.mesa import setup, setup_debian, setup_tree
-from gpureplay_emulator.hosts.mesa.installation import current_folder, find_installation
-from gpureplay_emulator.hosts.mesa.setup_tool import run_tool
+from gpureplay_emulator.hosts.mesa import setup, setup_tree
+from gpureplay_emulator.hosts.mesa.installation import find_installation
+from gpureplay_emulator.hosts.setup import debian
+from gpureplay_emulator.hosts.setup.folder import current_folder
+from gpureplay_emulator.hosts.setup.tool import run_tool
 
 LIBRARIES = "usr/lib/aarch64-linux-gnu"
 MESA_FILES = {
@@ -83,7 +85,7 @@ def set_up(tmp_path, monkeypatch):
     """Runs a setup in a data folder of its own, and returns all that it said."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "my data"))
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
-    monkeypatch.setattr(setup_debian, "host_architecture", lambda: "amd64")
+    monkeypatch.setattr(debian, "host_architecture", lambda: "amd64")
     monkeypatch.setattr(setup, "PACKAGES", ("mesa-opencl-icd",))
 
     def set_up(*add, pip=(), say=lambda line: None):
@@ -97,12 +99,12 @@ def set_up(tmp_path, monkeypatch):
 
 @pytest.fixture
 def mirror(archive, monkeypatch):
-    monkeypatch.setattr(setup_debian, "system_mirror", lambda: f"copy://{archive}")
-    monkeypatch.setattr(setup_debian, "KEYRING", archive / "signer.gpg")
+    monkeypatch.setattr(debian, "system_mirror", lambda: f"copy://{archive}")
+    monkeypatch.setattr(debian, "KEYRING", archive / "signer.gpg")
 
 
 def everything():
-    paths = current_folder().parent.rglob("*")
+    paths = current_folder("mesa").parent.rglob("*")
     return {path: path.lstat().st_ino for path in paths if path.name != "lock"}
 
 
@@ -118,10 +120,10 @@ def test_a_setup_unpacks_and_later_ones_add_only_what_is_missing(set_up, monkeyp
     assert "arm64: 1 package," in set_up("tool")
     assert (root / "usr/bin/tool").read_text() == "tool"
     assert os.path.samestat(first, (root / LIBRARIES / "libblas.so.3").stat())
-    assert len(list(current_folder().parent.glob("tree-*"))) == 1
+    assert len(list(current_folder("mesa").parent.glob("tree-*"))) == 1
 
     monkeypatch.setenv("PATH", "")
-    assert set_up("tool") == set_up() == f"Mesa 26 is ready in {current_folder().parent}"
+    assert set_up("tool") == set_up() == f"Mesa 26 is ready in {current_folder('mesa').parent}"
 
 
 @pytest.mark.slow
@@ -151,7 +153,7 @@ def test_a_setup_that_fails_changes_nothing(set_up, monkeypatch):
 
 @pytest.mark.usefixtures("mirror")
 def test_an_archive_that_another_key_signed_is_refused(set_up, archive, monkeypatch):
-    monkeypatch.setattr(setup_debian, "KEYRING", archive / "stranger.gpg")
+    monkeypatch.setattr(debian, "KEYRING", archive / "stranger.gpg")
     with pytest.raises(InputError, match="install a newer debian-archive-keyring"):
         set_up()
     assert find_installation() is None
@@ -195,7 +197,7 @@ def test_what_is_no_name_is_refused_at_once(set_up, name):
 
 def test_missing_tools_are_named(set_up, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(setup_debian, "KEYRING", tmp_path / "absent")
+    monkeypatch.setattr(debian, "KEYRING", tmp_path / "absent")
     with pytest.raises(InputError, match="apt install mmdebstrap debian-archive-keyring"):
         set_up()
 

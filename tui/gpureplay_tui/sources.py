@@ -40,7 +40,7 @@ def files_of(path: Path) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112
         # Whatever is there may be its log, unless it is of a kind that we write.
         return [file for file in path.glob("*") if file.suffix.lower() not in _OUR_SUFFIXES]
-    if path.suffix.lower() == ".grp":
+    if path.suffix.lower() in (".grp", ".nano"):
         return [path]
     return [path, *(file for parts in _TRACE_PARTS for file in path.parent.glob(parts))]
 

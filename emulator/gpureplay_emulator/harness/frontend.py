@@ -17,7 +17,7 @@ from gpureplay_emulator.harness.replay import EmulatedReplayer
 from gpureplay_emulator.shader.cache import ShaderCache, compile_watcher
 
 if TYPE_CHECKING:
-    from gpureplay_emulator.hosts.mesa.setup_tool import Reporter
+    from gpureplay_emulator.hosts.setup.tool import Reporter
     from gpureplay_emulator.internals.code import Listing
 
 __all__ = [
@@ -31,7 +31,9 @@ __all__ = [
     "final_names",
     "list_shaders",
     "output_names",
+    "set_up_linux",
     "set_up_mesa",
+    "set_up_tee",
     "watching_compiler",
 ]
 
@@ -68,7 +70,7 @@ class ReplayerFactory:
 def create_nano_replayer(
     recording: Recording, weights: Inputs, *, deployment: str, gpu: str | None
 ) -> ChainedReplayer:
-    """The C replayer, "hosted" or "baremetal". Its hosts are slow to import, so that waits."""
+    """The C replayer, in a `Deployment`. Its hosts are slow to import, so that waits."""
     from gpureplay_emulator.harness.nano import Deployment, NanoReplayer
 
     return NanoReplayer(recording, weights, deployment=cast("Deployment", deployment), gpu=gpu)
@@ -86,6 +88,18 @@ def set_up_mesa(add: Iterable[str], pip: Iterable[str], reporter: "Reporter") ->
     return set_up(add, pip, reporter)
 
 
+def set_up_linux(reporter: "Reporter") -> str:
+    from gpureplay_emulator.hosts.qemu.setup import set_up
+
+    return set_up(reporter)
+
+
+def set_up_tee(source: Path | None, reporter: "Reporter") -> str:
+    from gpureplay_emulator.hosts.qemu.setup_tee import set_up
+
+    return set_up(source, reporter)
+
+
 @contextmanager
 def watching_compiler(watcher: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
     """Meanwhile, this thread compiles each shader inside the context that `watcher()` gives."""
@@ -97,12 +111,12 @@ def watching_compiler(watcher: Callable[[], AbstractContextManager[object]]) -> 
 
 
 def run_and_capture(
-    command: Sequence[str], gpu: str, report: Callable[[str], None]
+    command: Sequence[str], gpu: str, driver: str, report: Callable[[str], None]
 ) -> tuple[int, Recording | None]:
     """A program's status, as `run_program` gives it, and a capture of its jobs if it ran any."""
     from gpureplay.recorder.programs.assembly import assemble
     from gpureplay_emulator.harness.program_trials import Trials
 
     chip = find_chip(gpu)
-    trial = (trials := Trials(command, chip.name, (), (), report)).run(None, None)
+    trial = (trials := Trials(command, chip.name, driver, (), (), report)).run(None, None)
     return trials.status, assemble(chip, trial, []) if trial.steps else None

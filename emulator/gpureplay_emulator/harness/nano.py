@@ -15,23 +15,25 @@ from gpureplay.replayer.replayer import Stage
 from gpureplay.replayer.verifier import verify
 from gpureplay_emulator.faults.spec import FaultSpec
 from gpureplay_emulator.harness.armed_faults import ArmedFaults, Strike
-from gpureplay_emulator.harness.devices import emulation_of
-from gpureplay_emulator.harness.replay import create_gpu_for
+from gpureplay_emulator.harness.devices import create_device_on, emulation_of
+from gpureplay_emulator.harness.replay import chip_for, create_gpu_for
 from gpureplay_emulator.hosts.nano import build
 from gpureplay_emulator.hosts.nano.client import Client
 from gpureplay_emulator.hosts.nano.hosted import Hosted
 from gpureplay_emulator.hosts.nano.mailbox import FOREVER, STAGES
 from gpureplay_emulator.hosts.nano.symptoms import latest_divergence
 from gpureplay_emulator.hosts.nano.target import Target
+from gpureplay_emulator.hosts.qemu import replayer as in_guest
 from gpureplay_emulator.shader.engine import Engine
 
-Deployment: TypeAlias = Literal["hosted", "baremetal"]
+Deployment: TypeAlias = Literal["hosted", "baremetal", "kernel", "tee"]
 
 
 class NanoReplayer:
     """Drives the C replayer, which takes every decision. Members mean what they do in `Replayer`.
 
-    It has no checkpoints and no redundant runs. With `pin`, it is built for that SHA-256.
+    It has no checkpoints and no redundant runs. With `pin`, it is built for that SHA-256. A guest
+    ends when this is no longer referred to.
     """
 
     passes = 0
@@ -48,20 +50,32 @@ class NanoReplayer:
         max_memory: int = MAX_MEMORY,
         page_seed: int | None = None,
     ) -> None:
-        build.require("ziglang", *(["unicorn"] if deployment == "baremetal" else []))
         self.recording = recording
-        self.gpu = create_gpu_for(recording, gpu, Engine(), page_seed)
-        verify(recording, max_memory=max_memory)
+        chip = chip_for(recording, gpu)
+        mapped = verify(recording, max_memory=max_memory)
+        flat = image.encode(recording, image.regions_needed(recording))
+        ram, secure = None, deployment == "tee"
+        if deployment in ("kernel", "tee"):
+            ram = in_guest.ram_for(recording, flat, mapped, secure=secure)
+            self.gpu = create_device_on(ram.memory, chip.name, Engine())
+        else:
+            build.require("ziglang", *(["unicorn"] if deployment == "baremetal" else []))
+            self.gpu = create_gpu_for(recording, gpu, Engine(), page_seed)
         self.stage, self.position, self.attempt = Stage.IDLE, 0, 1
         self.divergences: tuple[Divergence, ...] = ()
         self._buffers = CallerBuffers(recording, weights or {})
         self._faults = ArmedFaults(self, self.gpu)
         for text in faults:
             self.inject(text)
-        self.target = self._deploy(deployment, pin)
-        self.target.mailbox.setup.gpu_is_fresh = True
-        flat = image.encode(recording, image.regions_needed(recording))
-        self.client = Client(self.target, recording, flat, max_memory)
+        self.client: Client | in_guest.GuestClient
+        if ram:
+            guest = in_guest.boot(recording, flat, self.gpu, ram, pin, secure=secure)
+            self.client = in_guest.GuestClient(guest, recording)
+            self.client.load(flat)
+        else:
+            self.target = self._deploy(deployment, pin)
+            self.target.mailbox.setup.gpu_is_fresh = True
+            self.client = Client(self.target, recording, flat, max_memory)
         self.client.supply(bind(recording, weights or {}))
 
     @property
@@ -123,14 +137,16 @@ class NanoReplayer:
             return Hosted(chip, self.gpu, pin)
         from gpureplay_emulator.hosts.nano.baremetal import BareMetal
 
-        return BareMetal(chip, emulation_of(chip).board, self.gpu, self.gpu.ram, pin)
+        return BareMetal(
+            build.firmware(chip, pin), emulation_of(chip).board, self.gpu, self.gpu.ram
+        )
 
     def _take_step(self, budget_ns: int | None) -> Event:
         return Event[self._call("STEP", FOREVER if budget_ns is None else budget_ns)]
 
     def _call(self, request: str, argument: int = 0) -> str:
         """Make a request, copy the C replayer's report, and return the name of its event."""
-        event, report = self.target.call(request, argument), self.target.mailbox.report
+        event, report = self.client.call(request, argument), self.client.report
         resetting = self.stage is Stage.RESET or request == "YIELD"
         self.stage = Stage[STAGES[report.stage]]
         self.position, self.attempt = report.position, report.attempt

@@ -11,17 +11,23 @@ from pathlib import Path
 from typing import IO, cast
 
 from gpureplay.errors import InputError
-from gpureplay.recorder.programs.observer import Noise, Observer, TrackingDevice
+from gpureplay.recorder.programs.foreign_driver import ForeignDriverObserver
+from gpureplay.recorder.programs.mirror import Noise
+from gpureplay.recorder.programs.observer import Observer, TrackingDevice
 from gpureplay.recorder.programs.trial import Arrays, Trial
 from gpureplay.recording.limits import DTYPES
 from gpureplay.replayer.arrays import Array
 from gpureplay.text import printable
 from gpureplay_emulator.drivers.driver import GpuError
 from gpureplay_emulator.drivers.memory import BufferObject
-from gpureplay_emulator.harness.program import Bench
+from gpureplay_emulator.harness.program import Bench, Rig, check_driver
 from gpureplay_emulator.harness.program_files import Example, read_output
-from gpureplay_emulator.hosts.mesa.process import run
+from gpureplay_emulator.hosts.mesa.process import Streams, run
 from gpureplay_emulator.hosts.mesa.ram import SharedRam, file_offset
+from gpureplay_emulator.hosts.qemu import program as in_guest
+from gpureplay_emulator.hosts.qemu.bus import GpuBus
+from gpureplay_emulator.hosts.qemu.families import soc_of
+from gpureplay_emulator.hosts.qemu.ram import GuestRam
 from gpureplay_emulator.shader.cache import ShaderCache
 from gpureplay_emulator.shader.engine import Engine
 
@@ -66,8 +72,40 @@ class _ObservedBench(Bench):
     def after_job(self) -> None:
         super().after_job()
         self.observer.after_job()
-        if self._noise and (self.failures or len(self.observer.steps) > self._noise.steps.stop):
-            raise _EndedError
+        _end_if_useless(self._noise, self.failures, len(self.observer.steps))
+
+    def run(self, command: list[str], streams: Streams, timeout: float) -> int:
+        return run(
+            command, self.observer, self.chip, self.mapped_ram, self, **streams, timeout=timeout
+        )
+
+
+class _ObservedGuest(Rig):
+    """The same for Linux's driver, which does not tell what the program maps."""
+
+    def __init__(
+        self, gpu: str, shaders: ShaderCache, report: Callable[[str], None], noise: Noise | None
+    ) -> None:
+        self._ram, self._noise = GuestRam(in_guest.RAM_SIZE), noise
+        super().__init__(gpu, self._ram.memory, (), Engine(None, None, shaders), report)
+        device = cast("TrackingDevice", self.device)
+        self.observer = ForeignDriverObserver(device, self.chip.family, noise, self._after_job)
+        self.cpu_ranges: set[tuple[int, int]] = set()
+
+    def run(self, command: list[str], streams: Streams, timeout: float) -> int:
+        bus = GpuBus(soc_of(self.chip), self.gpu, self.observer)
+        guest, ready = (self.chip, self._ram, bus, self._report), self.observer.end_init
+        return in_guest.run(command, *guest, on_ready=ready, **streams, timeout=timeout)
+
+    def _after_job(self, steps: int) -> None:
+        if self.observer.failure:
+            self.fail(self.observer.failure)
+        _end_if_useless(self._noise, self.failures, steps)
+
+
+def _end_if_useless(noise: Noise | None, failures: list[str], steps: int) -> None:
+    if noise and (failures or steps > noise.steps.stop):
+        raise _EndedError
 
 
 class Trials:
@@ -77,12 +115,16 @@ class Trials:
         self,
         command: Sequence[str],
         gpu: str,
+        driver: str,
         examples: Sequence[Example],
         outputs: Sequence[str],
         report: Callable[[str], None],
     ) -> None:
         self._command, self._gpu, self._report = command, gpu, report
         self._examples, self._outputs = examples, outputs
+        check_driver(driver)
+        self._create_bench: type[_ObservedGuest | _ObservedBench]
+        self._create_bench = _ObservedGuest if driver == "linux" else _ObservedBench
         self.shaders = ShaderCache()
         self.status = 0
         """Of the latest run."""
@@ -94,7 +136,7 @@ class Trials:
         given = {example.name: example.decode(data) for example, data in files.items()}
         self._given.append((given, files))
         report = self._report if inputs is None else lambda _: None
-        bench = _ObservedBench(self._gpu, self.shaders, report, noise)
+        bench = self._create_bench(self._gpu, self.shaders, report, noise)
         with (
             tempfile.TemporaryDirectory(prefix="gpureplay-") as folder,
             tempfile.TemporaryFile() as log,
@@ -121,24 +163,19 @@ class Trials:
         return {e: e.data if inputs is None else e.encode(inputs[e.name]) for e in self._examples}
 
     def _start(
-        self, command: list[str], bench: _ObservedBench, log: IO[bytes] | None, noise: Noise | None
+        self,
+        command: list[str],
+        bench: _ObservedBench | _ObservedGuest,
+        log: IO[bytes] | None,
+        noise: Noise | None,
     ) -> int:
         # Only a capture runs once, and so can take our standard input.
         stdin = subprocess.DEVNULL if self._outputs else None
         timeout = _PATIENCE * self._slowest + _SPARE_SECONDS if noise else math.inf
         began = time.monotonic()
         try:
-            return run(
-                command,
-                bench.observer,
-                bench.chip,
-                bench.mapped_ram,
-                bench,
-                stdin=stdin,
-                stdout=subprocess.DEVNULL if log else None,
-                stderr=log,
-                timeout=timeout,
-            )
+            streams = Streams(stdin=stdin, stdout=subprocess.DEVNULL if log else None, stderr=log)
+            return bench.run(command, streams, timeout)
         except (_EndedError, TimeoutError):
             return -signal.SIGKILL
         finally:

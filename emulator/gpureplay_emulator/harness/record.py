@@ -141,6 +141,7 @@ def record_program(
     outputs: Sequence[str] = (),
     *,
     gpu: str = DEFAULT_CHIP,
+    driver: str = "own",
     progress: Progress | None = None,
 ) -> Recording:
     """Record an OpenCL, Vulkan or GLES program, which runs on Mesa several times.
@@ -148,6 +149,7 @@ def record_program(
     In its arguments, `{NAME}` stands for the scratch file of an input or an output. `inputs` are
     examples, as files or arrays, and are kept in the recording. With no inputs and no outputs,
     this is a capture of one run, which may fail. Whatever the recording may lack is a warning.
+    The `driver` is as for `run_program`.
     """
     from gpureplay.recorder.programs import recorder
     from gpureplay_emulator.harness.program import to_stderr
@@ -161,7 +163,7 @@ def record_program(
         Example.of(name, Path(given) if isinstance(given, str | os.PathLike) else given)
         for name, given in inputs.items()
     ]
-    trials = Trials(command, chip.name, examples, outputs, to_stderr)
+    trials = Trials(command, chip.name, driver, examples, outputs, to_stderr)
     if outputs:
         device = partial(create_device, chip.name, shaders=trials.shaders)
         raw = {example.name for example in examples if example.is_raw}

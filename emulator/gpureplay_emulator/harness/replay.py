@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gpureplay.device import PAGE_SIZE
 from gpureplay.errors import InputError
-from gpureplay.families import find_chip
+from gpureplay.families import Chip, find_chip
 from gpureplay.recording.actions import Map
 from gpureplay.recording.limits import MAX_MEMORY
 from gpureplay.recording.model import Recording
@@ -29,13 +29,19 @@ def _ram_needed(recording: Recording) -> int:
     return _SPARE_RAM + sum(size + size // 256 + 6 * PAGE_SIZE for size in sizes)
 
 
-def create_gpu_for(
-    recording: Recording, gpu: str | None, engine: Engine, page_seed: int | None
-) -> EmulatedGpu:
-    """The recording's chip, with RAM enough for it. Raises `InputError` if `gpu` names another."""
+def chip_for(recording: Recording, gpu: str | None) -> Chip:
+    """The recording's chip. Raises `InputError` if `gpu` names another."""
     chip = find_chip(gpu or recording.gpu)
     if chip is not recording.chip:
         raise InputError(recording.chip.describe_mismatch(chip))
+    return chip
+
+
+def create_gpu_for(
+    recording: Recording, gpu: str | None, engine: Engine, page_seed: int | None
+) -> EmulatedGpu:
+    """The chip of `chip_for`, with RAM enough for the recording."""
+    chip = chip_for(recording, gpu)
     ram = PhysicalMemory(affordable(RAM_SIZE, _ram_needed(recording)), page_seed)
     return create_device_on(ram, chip.name, engine)
 

@@ -41,7 +41,7 @@ class Dispatcher(RegisterBlock):
     @property
     def config(self) -> ComputeConfig:
         """The configuration of the running job, or else of the last one."""
-        return ComputeConfig.unpack([self.read(name) for name in _CURRENT])
+        return ComputeConfig.unpack([self._values[name] for name in _CURRENT])
 
     def reset(self) -> None:
         super().reset()
@@ -50,6 +50,9 @@ class Dispatcher(RegisterBlock):
         self.dispatch: Dispatch | None = None
 
     def read(self, name: str) -> int:
+        if name == "CSD_CURRENT_CFG4" and self.dispatch and (groups := self.dispatch.launch.groups):
+            # Linux resets a long job unless this, its batches, has changed since the last look.
+            return super().read(name) * (groups - self.dispatch.groups_done) // groups
         if name != "CSD_STATUS":
             return super().read(name)
         status = reg.HAS_QUEUED.insert(self.queued) | reg.HAS_CURRENT.insert(self.active)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from gpureplay.device import Device, PageMemory
+from gpureplay.errors import RecordingError
 from gpureplay.families.family import (
     Diagnosis,
     Interrupt,
@@ -130,11 +131,17 @@ class Mali:
         entries: dict[int, PageEntry] = {}
         for space in range(reg.ADDRESS_SPACES):
             low = space_register(space, "TRANSTAB_LO")
-            if (
-                root := (written.get(low + 4, 0) << 32 | written.get(low, 0))
-                & page_table.FRAME_MASK
-            ):
-                entries.update(page_table.read_entries(device.read_memory, self.table_format, root))
+            setting = written.get(low + 4, 0) << 32 | written.get(low, 0)
+            if root := setting & page_table.FRAME_MASK:
+                # Linux's panfrost uses LPAE on every chip.
+                lpae = setting & page_table.LPAE_MODE_MASK == page_table.LPAE_TABLE
+                form = page_table.LPAE if lpae else self.table_format
+                for address, entry in page_table.read_entries(device.read_memory, form, root):
+                    if entries.setdefault(address, entry) != entry:
+                        raise RecordingError(
+                            f"two address spaces map {address:#x}, and a recording has one; "
+                            "let one process use the GPU at a time, and open it once"
+                        )
         return entries
 
     def point_at_page_table(self, space: int, root: int) -> Routine:
@@ -143,6 +150,9 @@ class Mali:
             Write(space_register(space, "TRANSTAB_LO"), root & WORD_MASK),
             Write(space_register(space, "TRANSTAB_HI"), root >> 32),
         ]
+
+    def choose_table_format(self, space: int) -> Routine:
+        return [Write(space_register(space, "TRANSCFG_LO"), self.translation_config)]
 
     def flush_translations(self, space: int) -> Routine:
         idle = Poll(space_register(space, "STATUS"), 0, reg.MMU_BUSY.mask)

@@ -84,6 +84,9 @@ class V3d:
         scratch = reg.SCRATCH_FRAME.insert(frame - 1) | reg.SCRATCH_ENABLE.mask
         return [Write(reg.PT_BASE, frame), Write(reg.SCRATCH_PAGE, scratch)]
 
+    def choose_table_format(self, space: int) -> Routine:
+        return []
+
     def flush_translations(self, space: int) -> Routine:
         cache = _at("MMUC_CONTROL")
         return [

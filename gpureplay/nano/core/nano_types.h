@@ -2,7 +2,13 @@
 #ifndef NANO_TYPES_H
 #define NANO_TYPES_H
 
-#ifdef __KERNEL__
+#if defined(__KERNEL__) && defined(__has_include) /* OP-TEE's core defines the first too */
+#if __has_include(<linux/kconfig.h>)
+#define NANO_IN_LINUX
+#endif
+#endif
+
+#ifdef NANO_IN_LINUX
 #include <linux/stddef.h>
 #include <linux/types.h>
 #else

@@ -12,7 +12,7 @@ _NAMED_REGISTERS = (
     *(f"JS0_{name}" for name in ("HEAD_LO", "HEAD_NEXT_LO", "HEAD_NEXT_HI")),
     *(f"JS0_{name}" for name in ("CONFIG_NEXT", "COMMAND_NEXT")),
     *(f"AS0_{name}" for name in ("TRANSTAB_LO", "TRANSTAB_HI", "TRANSCFG_LO", "TRANSCFG_HI")),
-    "AS0_COMMAND",
+    *("AS0_COMMAND", "JOB_IRQ_STATUS", "MMU_IRQ_STATUS"),
 )
 
 

@@ -20,6 +20,7 @@ def constants(family: V3d) -> dict[str, int]:
         "NANO_HOLD": reg.IN_RESET,
         **{f"V3D_{name}": family.registers.offset(name) for name in named},
         **jobs,
+        "V3D_CORE_BASE": reg.CORE_BASE,
         "V3D_POWER_BASE": reg.POWER_BASE,
         "V3D_BRIDGE_BASE": reg.BRIDGE_BASE,
         "V3D_SCRATCH_ENABLE": reg.SCRATCH_ENABLE.mask,

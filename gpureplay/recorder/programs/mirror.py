@@ -6,10 +6,11 @@ was written, and the noise in an output says where and when it was read.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
+from attrs import frozen
 from numpy.typing import NDArray
 
 from gpureplay.device import PAGE_SIZE, Bytes
@@ -18,8 +19,19 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 _LONGEST_HOLE = 64
 """Without noise, a shorter run of unchanged bytes between changed ones counts as written."""
+_SMALL_BUFFER = 4 * PAGE_SIZE
+"""Up to this size a buffer gets new noise after every job, and beyond it where it has changed."""
 _NOISE_BYTES = bytes(n if n and n & 0x7C != 0x7C else n ^ 0x55 for n in range(256))
 """Noise holds no 0x00 or 0xFF, which programs write most, and is finite in every float format."""
+
+
+@frozen
+class Noise:
+    """The steps after which a program is shown noise in place of GPU memory."""
+
+    steps: range
+    everywhere: bool
+    """Otherwise only in blank pages that the GPU has never written, which few programs read."""
 
 
 def noise(step: int, page: int) -> bytes:
@@ -45,12 +57,17 @@ class Mirror:
         self._shown = bytearray(self.size)
         self.noisy = np.zeros(self.size // PAGE_SIZE, np.bool_)
         """For each page, whether it shows noise."""
-        self.touched = np.ones_like(self.noisy)
-        """For each page, whether it is new or the CPU has written it. The owner clears this."""
-        self.is_new = True
+        self._touched = np.ones_like(self.noisy)
+        """For each page, whether it is new or the CPU has written it."""
+        self._is_new = True
         """No job has run since it was allocated."""
-        self.guessed: list[int] = []
-        """The words that were taken as written whole, with some noise left. The owner clears it."""
+        self._guessed: list[int] = []
+        self._written_by_gpu = np.zeros_like(self.noisy)
+
+    def take_guesses(self) -> list[int]:
+        """The words that were taken as written whole since the last call, with some noise left."""
+        guessed, self._guessed = self._guessed, []
+        return guessed
 
     def take_writes(self) -> Iterator[tuple[int, bytes]]:
         """The offset and the bytes of what the program has written since the last call."""
@@ -58,9 +75,9 @@ class Mirror:
             return
         words = np.frombuffer(self._view, np.uint64) != np.frombuffer(self._shown, np.uint64)
         changed = words.reshape(len(self.noisy), -1).any(axis=1)
-        self.touched |= changed
+        self._touched |= changed
         # A new buffer holds nothing of the GPU's, so it can go in one piece.
-        for first, last in runs(changed & ~self.noisy, self.size if self.is_new else 0):
+        for first, last in runs(changed & ~self.noisy, self.size if self._is_new else 0):
             yield from self._take(first * PAGE_SIZE, last * PAGE_SIZE, noisy=False)
         for first, last in runs(changed & self.noisy):
             yield from self._take(first * PAGE_SIZE, last * PAGE_SIZE, noisy=True)
@@ -76,6 +93,27 @@ class Mirror:
         np.copyto(view, new, where=stale)
         np.copyto(shown, new, where=stale)
 
+    def show_results(
+        self, written: Mask, read: Callable[[int, int], bytes], step: int, plan: Noise | None
+    ) -> dict[int, bool]:
+        """After a step's jobs, which wrote some pages. Returns its part of `Step.shown`.
+
+        `read` gives the true bytes from one page to another.
+        """
+        self._is_new, shown = False, {}
+        if plan is None or step not in plan.steps:
+            for start, end in runs(written) if written.any() else ():
+                self.show(start * PAGE_SIZE, read(start, end))
+            return {}
+        self._written_by_gpu |= written
+        for page in np.flatnonzero(written | self._touched | (self.size <= _SMALL_BUFFER)).tolist():
+            address, data = self.address + page * PAGE_SIZE, read(page, page + 1)
+            noisy = plan.everywhere or (not self._written_by_gpu[page] and _is_blank(data))
+            self.show(page * PAGE_SIZE, noise(step, address) if noisy else data)
+            shown[address] = self.noisy[page] = noisy
+        self._touched[:] = False
+        return shown
+
     def wipe(self) -> None:
         self._view[:] = bytes(self.size)
 
@@ -83,13 +121,19 @@ class Mirror:
         now = bytes(self._view[start:end])
         changed = np.frombuffer(now, np.uint8) != np.frombuffer(self._shown, np.uint8)[start:end]
         self._shown[start:end] = now
-        longest_hole = self.size if self.is_new else _LONGEST_HOLE
+        longest_hole = self.size if self._is_new else _LONGEST_HOLE
         if noisy:
             words = _matching_words(changed)
-            self.guessed += (self.address + start + 4 * words).tolist()
+            self._guessed += (self.address + start + 4 * words).tolist()
             changed.reshape(-1, 4)[words], longest_hole = True, 0
         for first, last in runs(changed, longest_hole):
             yield start + first, now[first:last]
+
+
+def _is_blank(page: bytes) -> bool:
+    """Whether it holds nothing but zeros and one other word."""
+    words = np.frombuffer(page, np.uint32)
+    return bool(((words == 0) | (words == words.max())).all())
 
 
 def _matching_words(changed: Mask) -> NDArray[np.intp]:

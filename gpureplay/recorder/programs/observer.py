@@ -1,34 +1,22 @@
 """Follows one run of a program, from inside the kernel driver that serves it."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Protocol
 
 import numpy as np
-from attrs import frozen
 
 from gpureplay.device import PAGE_SIZE, Bytes, Device, DirtyPages
 from gpureplay.families.family import Family
-from gpureplay.recorder.programs.mirror import Mask, Mirror, noise, runs
+from gpureplay.recorder.programs.mirror import Mirror, Noise
 from gpureplay.recorder.programs.trial import Step
 from gpureplay.recorder.tap import Tap
 from gpureplay.recording import actions as act
 
-_SMALL_BUFFER = 4 * PAGE_SIZE
-"""Up to this size a buffer gets new noise after every job, and beyond it where it has changed."""
-
 
 class TrackingDevice(Device, DirtyPages, Protocol):
     """A device that knows which pages were written."""
-
-
-@frozen
-class Noise:
-    """The steps after which a program is shown noise in place of GPU memory."""
-
-    steps: range
-    everywhere: bool
-    """Otherwise only in blank pages that the GPU has never written, which few programs read."""
 
 
 class Observer(Tap):
@@ -40,7 +28,6 @@ class Observer(Tap):
         super().__init__(device, family)
         self._noise = noise
         self._mirrors: dict[int, Mirror] = {}
-        self._written_by_gpu: dict[int, Mask] = {}
         self._mark = self._started_ns = self._line = 0
         self.init: list[act.Action] = []
         self.steps: list[Step] = []
@@ -54,30 +41,21 @@ class Observer(Tap):
 
     def share(self, address: int, physical: int, view: memoryview) -> None:
         """The program gets `view` in place of a new buffer, whose pages are contiguous."""
-        self._mirrors[physical] = mirror = Mirror(address, physical, view)
-        self._written_by_gpu[physical] = np.zeros_like(mirror.noisy)
+        self._mirrors[physical] = Mirror(address, physical, view)
 
     def unshare(self, physical: int) -> None:
         self._mirrors.pop(physical).wipe()
-        del self._written_by_gpu[physical]
 
     def before_job(self) -> None:
         self._take_writes()
         self._mark = self._device.mark_pages()
 
     def job_failed(self) -> None:
-        """Call it before the reset. The job is recorded as waiting for an end that is not this."""
+        """Call it before the reset."""
         if self.failed_job is not None:
             return
         self.failed_job = self._jobs - 1
-        lines = self._device.wait_for_interrupt(0)
-        # A hang has no duration, and a replay need not wait as long as the driver did.
-        duration_ns = self._device.now_ns() - self._started_ns if lines else 0
-        ending: list[act.Action] = [act.WaitInterrupt(self._line, duration_ns)]
-        if lines == 1 << self._line:
-            status = self._family.interrupts[self._line].status
-            ending.append(act.Check(status, 0, self._device.read_register(status)))
-        self._add_step({}, ending)
+        self._add_step({}, failed_ending(self._device, self._family, self._line, self._started_ns))
 
     def after_job(self) -> None:
         pages = self._device.pages_changed_since(self._mark)
@@ -89,12 +67,8 @@ class Observer(Tap):
             written = np.zeros_like(mirror.noisy)
             first, last = np.searchsorted(pages, [mirror.physical, mirror.physical + mirror.size])
             written[(pages[first:last] - mirror.physical) // PAGE_SIZE] = True
-            if self._noise is not None and len(self.steps) in self._noise.steps:
-                shown |= self._show_noise(mirror, written, everywhere=self._noise.everywhere)
-            elif first < last:
-                for start, end in runs(written):
-                    mirror.show(start * PAGE_SIZE, self._read_pages(mirror, start, end))
-            mirror.is_new = False
+            read = partial(self._read_pages, mirror)
+            shown |= mirror.show_results(written, read, len(self.steps), self._noise)
         if self.failed_job is None:
             self._add_step(shown)
         else:
@@ -131,20 +105,6 @@ class Observer(Tap):
             mirror.physical + start * PAGE_SIZE, (end - start) * PAGE_SIZE
         )
 
-    def _show_noise(self, mirror: Mirror, written: Mask, *, everywhere: bool) -> dict[int, bool]:
-        ever_written = self._written_by_gpu[mirror.physical]
-        ever_written |= written
-        shown = {}
-        due = written | mirror.touched | (mirror.size <= _SMALL_BUFFER)
-        for page in np.flatnonzero(due).tolist():
-            address = mirror.address + page * PAGE_SIZE
-            data = self._read_pages(mirror, page, page + 1)
-            noisy = everywhere or (not ever_written[page] and _is_blank(data))
-            mirror.show(page * PAGE_SIZE, noise(len(self.steps), address) if noisy else data)
-            shown[address] = mirror.noisy[page] = noisy
-        mirror.touched[:] = False
-        return shown
-
     def _add_step(self, shown: dict[int, bool], ending: Sequence[act.Action] = ()) -> None:
         capture = self.take()
         actions = capture.actions
@@ -164,10 +124,8 @@ class Observer(Tap):
             commands=commands,
             results=[transfer for transfer in capture.transfers if not transfer.is_write],
             shown=shown,
-            guessed={word for mirror in self._mirrors.values() for word in mirror.guessed},
+            guessed={word for mirror in self._mirrors.values() for word in mirror.take_guesses()},
         )
-        for mirror in self._mirrors.values():
-            mirror.guessed.clear()
         self.steps.append(step)
 
     def _starts(self, commands: Sequence[act.Action]) -> list[int]:
@@ -179,7 +137,13 @@ class Observer(Tap):
         ]
 
 
-def _is_blank(page: bytes) -> bool:
-    """Whether it holds nothing but zeros and one other word."""
-    words = np.frombuffer(page, np.uint32)
-    return bool(((words == 0) | (words == words.max())).all())
+def failed_ending(device: Device, family: Family, line: int, started_ns: int) -> list[act.Action]:
+    """For a job that has just failed: a wait for an end that is not this one."""
+    lines = device.wait_for_interrupt(0)
+    # A hang has no duration, and a replay need not wait as long as the driver did.
+    duration_ns = device.now_ns() - started_ns if lines else 0
+    ending: list[act.Action] = [act.WaitInterrupt(line, duration_ns)]
+    if lines == 1 << line:
+        status = family.interrupts[line].status
+        ending.append(act.Check(status, 0, device.read_register(status)))
+    return ending

@@ -15,7 +15,7 @@ from gpureplay.recorder.programs import probes, refusals
 from gpureplay.recorder.programs.assembly import Located, assemble
 from gpureplay.recorder.programs.check import CheckError, settle
 from gpureplay.recorder.programs.comparison import compare
-from gpureplay.recorder.programs.observer import Noise
+from gpureplay.recorder.programs.mirror import Noise
 from gpureplay.recorder.programs.places import (
     MOST_PLACES,
     Place,

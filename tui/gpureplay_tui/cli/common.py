@@ -30,6 +30,12 @@ fault_option = click.option(
     help="KIND@job=N[,KEY=VALUE]...[,persistent]; `gpureplay faults` lists the kinds. Repeatable.",
 )
 gpu_option = click.option("--gpu", metavar="CHIP", help=f"The chip to emulate: {', '.join(CHIPS)}.")
+driver_option = click.option(
+    "--driver",
+    type=click.Choice(["own", "linux"], case_sensitive=False),
+    default="own",
+    help="For a program: gpureplay's own, or Linux's in a guest (see `setup linux`).",
+)
 key_option = click.option(
     "--key", type=Path, metavar="PUBLIC", help="Refuse a file that lacks this key's signature."
 )

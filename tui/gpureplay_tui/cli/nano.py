@@ -9,11 +9,13 @@ from gpureplay.text import count, format_size
 from gpureplay_tui.cli.common import say
 from gpureplay_tui.outputs.guard import check_distinct
 
+_MOST_GUESTS = 8
+
 replay_option = click.option(
     "--nano",
     "deployment",
-    type=click.Choice(["hosted", "baremetal"], case_sensitive=False),
-    help="Use the C replayer: as a library in this process, or as AArch64 firmware.",
+    type=click.Choice(["hosted", "baremetal", "kernel", "tee"], case_sensitive=False),
+    help="Use the C replayer: in this process, as firmware, or in a guest's Linux or OP-TEE.",
 )
 sources_option = click.option(
     "--sources", type=Path, metavar="FOLDER", help="With nano: write the C replayer here too."
@@ -29,18 +31,26 @@ def refuse_python_options(**options: object) -> None:
         raise InputError(f"the C replayer has no {' or '.join(given)}; drop that, or --nano")
 
 
+def refuse_too_many_guests(deployment: str, recordings: int) -> None:
+    if deployment in ("kernel", "tee") and recordings > _MOST_GUESTS:
+        raise InputError(
+            f"--nano {deployment} boots a guest for each recording, {_MOST_GUESTS} at most"
+        )
+
+
 def export_nano(
     recording: Recording, read: list[Path], output: Path, sources: Path | None, pin: bool
 ) -> None:
-    from gpureplay.nano import export_image, export_sources
-    from gpureplay.nano.export import sources as source_texts
+    from gpureplay.nano.export import export_image, exported_files, write_sources
 
     if pin and not sources:
         raise InputError("--pin goes into the C sources; say where they go, with --sources FOLDER")
+    files = []
     if sources:
-        names = [*source_texts(recording.chip), "nano_recording.h"]
-        check_distinct([output, sources, *(sources / name for name in names)], read)
-    files = export_sources(recording, sources, pin=pin) if sources else []
+        contents = exported_files(recording, pin=pin)
+        paths = {sources / name for name in contents}
+        check_distinct([*paths, sources, *({output} - {sources / "recording.nano"})], read)
+        files = write_sources(contents, sources)
     digest = export_image(recording, output)
     if output.is_relative_to("/dev"):  # It may be the standard output.
         return

@@ -10,7 +10,7 @@ import click
 from gpureplay import InputError
 from gpureplay.families import DEFAULT_CHIP
 from gpureplay.files import typed_path
-from gpureplay_tui.cli.common import gpu_option, warn
+from gpureplay_tui.cli.common import driver_option, gpu_option, warn
 from gpureplay_tui.cli.importing import save
 from gpureplay_tui.cli.progress import Progress
 from gpureplay_tui.cli.record_model import (
@@ -35,6 +35,7 @@ class _NotesDashes(click.Command):
 @click.argument("source", metavar="MODEL | -- PROGRAM [ARG]...", nargs=-1, required=True)
 @click.option("-o", "file", type=Path, metavar="OUT.grp", help="File to write.  [required]")
 @gpu_option
+@driver_option
 @click.option(
     "-i",
     "--input",
@@ -58,6 +59,7 @@ def record(
     source: tuple[str, ...],
     file: Path | None,
     gpu: str | None,
+    driver: str,
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
     **for_model: Any,
@@ -81,8 +83,9 @@ def record(
     is_model = len(source) == 1 and (not has_dashes or source[0].lower().endswith(MODEL_SUFFIXES))
     if not is_model and not has_dashes:
         raise click.UsageError("Give one model, or put -- before a program.")
-    if is_model and inputs:
-        raise click.UsageError("-i is for a program, which needs -- before it.")
+    if is_model and (inputs or driver != "own"):
+        option = "-i" if inputs else "--driver"
+        raise click.UsageError(f"{option} is for a program, which needs -- before it.")
     given = [each.opts[0] for each in context.command.params if for_model.get(each.name or "")]
     if not is_model and given:
         raise click.UsageError(f"{given[0]} is for a model, not a program.")
@@ -93,13 +96,14 @@ def record(
     if is_model:
         record_model_file(source[0], file, gpu, ModelOptions(**for_model))
     else:
-        _record_program(source, file, gpu, inputs, outputs)
+        _record_program(source, file, gpu, driver, inputs, outputs)
 
 
 def _record_program(
     command: tuple[str, ...],
     file: Path,
     gpu: str,
+    driver: str,
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
 ) -> None:
@@ -119,7 +123,9 @@ def _record_program(
         warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes,
         closing(Progress()) as line,
     ):
-        recording = record_program(command, examples, outputs, gpu=gpu, progress=line.show)
+        recording = record_program(
+            command, examples, outputs, gpu=gpu, driver=driver, progress=line.show
+        )
     for note in notes or ():
         warn(f"note: {note.message}")
     save(recording, file)

@@ -119,6 +119,7 @@ def replay(
             checkpoint=checkpoint,
             resume=resume,
         )
+        nano.refuse_too_many_guests(deployment, len(recordings))
         create = partial(create_nano_replayer, deployment=deployment, gpu=gpu)
     else:
         every = checkpoint_every or (_CHECKPOINT_EVERY if checkpoint else None)

@@ -11,7 +11,7 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from gpureplay.errors import InputError
-from gpureplay_emulator.hosts.mesa.installation import Installation
+from gpureplay_emulator.hosts.mesa.installation import Installation, find_installation
 
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 _GPU_LIBRARIES = ("libOpenCL", "libvulkan", "libEGL", "libGLES")
@@ -29,21 +29,10 @@ class Executable(NamedTuple):
 def examine(command: Sequence[str], path: str | None, tree: Installation | None) -> Executable:
     """Find a command's program in `path`. Raises `InputError` if it cannot be given a GPU."""
     name, *arguments = command
-    if (found := shutil.which(name, path=path)) is None:
-        if "/" in name:
-            problem = "is not executable" if Path(name).exists() else "does not exist"
-            raise InputError(f"{name} {problem}")
-        hint = "`gpureplay setup mesa --add PACKAGE` adds Debian's" if tree else _SET_UP
-        raise InputError(f"there is no program '{name}'; {hint}")
-    try:
-        with Path(found).open("rb") as file:
-            elf = ELFFile(file)
-            machine = _MACHINES.get(elf["e_machine"], elf.get_machine_arch())
-            is_dynamic = any(elf.iter_segments("PT_INTERP"))
-            segments = (s for s in elf.iter_segments() if isinstance(s, DynamicSegment))
-            libraries = [vars(tag)["needed"] for s in segments for tag in s.iter_tags("DT_NEEDED")]
-    except (ELFError, OSError):  # A script, most likely.
+    found = _find(name, path, tree is not None)
+    if (binary := _read_binary(found)) is None:
         return Executable(list(command), found)
+    machine, is_dynamic, libraries = binary
     if machine == platform.machine():
         uses_gpu = any(library.startswith(_GPU_LIBRARIES) for library in libraries)
         return Executable(list(command), found, uses_gpu)
@@ -56,6 +45,45 @@ def examine(command: Sequence[str], path: str | None, tree: Installation | None)
             f"{name} is linked statically, so it cannot load Mesa; link it dynamically"
         )
     return Executable([str(tree.qemu), "-0", name, found, *arguments], str(tree.qemu))
+
+
+def mesa_root() -> Path:
+    """The folder whose usr/ holds an arm64 Mesa."""
+    if tree := find_installation():
+        return tree.root.resolve()
+    if platform.machine() != "aarch64":
+        raise InputError(f"a program in the guest needs an arm64 Mesa; {_SET_UP}")
+    return Path("/")
+
+
+def require_runs_in_guest(name: str, root: Path) -> None:
+    """Of the guest's own commands, only its shell may be the program."""
+    binary = None if name == "sh" else _read_binary(_find(name, f"{root}/usr/bin", True))
+    if binary and binary[0] != "aarch64":
+        raise InputError(f"{name} is built for {binary[0]}, and the guest runs arm64 programs only")
+
+
+def _find(name: str, path: str | None, is_set_up: bool) -> str:
+    if (found := shutil.which(name, path=path)) is None:
+        if "/" in name:
+            problem = "is not executable" if Path(name).exists() else "does not exist"
+            raise InputError(f"{name} {problem}")
+        hint = "`gpureplay setup mesa --add PACKAGE` adds Debian's" if is_set_up else _SET_UP
+        raise InputError(f"there is no program '{name}'; {hint}")
+    return found
+
+
+def _read_binary(path: str) -> tuple[str, bool, list[str]] | None:
+    """Its machine, whether it is linked dynamically, and to which libraries."""
+    try:
+        with Path(path).open("rb") as file:
+            elf = ELFFile(file)
+            machine = _MACHINES.get(elf["e_machine"], elf.get_machine_arch())
+            segments = (s for s in elf.iter_segments() if isinstance(s, DynamicSegment))
+            libraries = [vars(tag)["needed"] for s in segments for tag in s.iter_tags("DT_NEEDED")]
+            return machine, any(elf.iter_segments("PT_INTERP")), libraries
+    except (ELFError, OSError):  # A script, most likely.
+        return None
 
 
 def native_advice(driver: str, tree: Installation | None) -> str:

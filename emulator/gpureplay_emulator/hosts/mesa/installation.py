@@ -4,6 +4,8 @@ from pathlib import Path
 
 from attrs import frozen
 
+from gpureplay_emulator.hosts.setup.folder import current_folder
+
 
 @frozen
 class Installation:
@@ -17,13 +19,6 @@ class Installation:
         return cls(folder / "root", folder / "qemu-aarch64")
 
 
-def current_folder() -> Path:
-    """A link to the finished installation. A setup builds the next beside it, then moves it."""
-    from platformdirs import user_data_path
-
-    return user_data_path("gpureplay", appauthor=False) / "mesa" / "current"
-
-
 def find_installation() -> Installation | None:
-    folder = current_folder()
+    folder = current_folder("mesa")
     return Installation.in_folder(folder) if folder.is_dir() else None

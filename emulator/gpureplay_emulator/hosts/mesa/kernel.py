@@ -37,7 +37,7 @@ class Watcher:
         """The program asked for what is not emulated, and gets an error."""
 
     def advise(self, advice: str) -> None:
-        """The program has ended without finding the GPU, and this may help."""
+        """The program has not found the GPU, and this may help."""
 
 
 @define(eq=False)
@@ -115,6 +115,13 @@ class Kernel:
         self._reset_if_it_fails(submit_and_wait)
         self.watcher.after_job()
 
+    def reset(self) -> None:
+        self.resets += 1
+        try:
+            self._driver.reset()
+        except GpuError as error:  # The next job fails too, and brings another try.
+            self.watcher.job_failed(error)
+
     def refuse(self, reason: str) -> CallError:
         self.watcher.refused(reason)
         return CallError(errno.EOPNOTSUPP)
@@ -134,8 +141,4 @@ class Kernel:
             self._reset_if_it_fails(self._driver.resume)
         except GpuError as error:
             self.watcher.job_failed(error)
-            self.resets += 1
-            try:
-                self._driver.reset()
-            except GpuError as again:  # The next job fails too, and brings another try.
-                self.watcher.job_failed(again)
+            self.reset()

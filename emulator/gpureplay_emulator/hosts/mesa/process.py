@@ -12,11 +12,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, TypedDict
 
 from gpureplay.device import PAGE_SIZE, Device
 from gpureplay.errors import InputError
 from gpureplay.families import Chip
+from gpureplay.recorder.tap import Tap
 from gpureplay_emulator.hosts.mesa import surroundings
 from gpureplay_emulator.hosts.mesa.architecture import examine, native_advice
 from gpureplay_emulator.hosts.mesa.families import drm_family
@@ -24,10 +25,17 @@ from gpureplay_emulator.hosts.mesa.installation import find_installation
 from gpureplay_emulator.hosts.mesa.kernel import Kernel, Watcher
 from gpureplay_emulator.hosts.mesa.ram import SharedRam
 from gpureplay_emulator.hosts.mesa.server import Server
+from gpureplay_emulator.hosts.nano.port_server import RAM_SETTING, SOCKET_SETTING, PortServer
 
 Stream: TypeAlias = int | IO[Any] | None
 
 _SECONDS_TO_TIDY = 1
+
+
+class Streams(TypedDict):
+    stdin: Stream
+    stdout: Stream
+    stderr: Stream
 
 
 def run(
@@ -57,7 +65,8 @@ def run(
         settings["GPUREPLAY_DRM_SOCKET"] = address = stack.enter_context(_socket_address(folder))
         driver = family.driver(device, chip)
         kernel = Kernel(device, driver, family.file.read_parameters(device), ram, watcher)
-        server = Server(address, kernel, family.file)
+        port = _serve_port(f"{address}-port", settings, kernel, chip, ram)
+        server = Server(address, kernel, family.file, port)
         stack.callback(_kill_processes_of, folder)
         try:
             process = subprocess.Popen(
@@ -74,9 +83,24 @@ def run(
             raise InputError(f"cannot start {command[0]}: {error.strerror}") from error
         status = _serve(server, process, timeout)
         sought = program.links_native_gpu_library or surroundings.was_sought_natively(folder)
-        if not kernel.was_used and (sought or (status and not installation)):
+        if not (kernel.was_used or port.was_used) and (sought or (status and not installation)):
             watcher.advise(native_advice(family.file.NAME, installation))
         return status
+
+
+def _serve_port(
+    address: str, settings: dict[str, str], kernel: Kernel, chip: Chip, ram: SharedRam
+) -> PortServer:
+    """For a program that brings the C replayer, in place of Mesa."""
+
+    def obstacle() -> str | None:
+        if isinstance(kernel.device, Tap):
+            return "a program with the C replayer cannot be recorded; use its image as it is"
+        return "Mesa has used the GPU in this run" if kernel.was_used else None
+
+    settings |= {SOCKET_SETTING: address, RAM_SETTING: ram.path}
+    advise = kernel.watcher.advise
+    return PortServer(address, kernel.device, chip, ram.memory, obstacle, kernel.reset, advise)
 
 
 def _serve(server: Server, process: subprocess.Popen[bytes], timeout: float) -> int:

@@ -27,6 +27,11 @@ class SharedRam:
         os.ftruncate(self._fd, size)
         self.memory = PhysicalMemory(size, buffer=mmap.mmap(self._fd, size))
 
+    @property
+    def path(self) -> str:
+        """By which the user's other processes can open it."""
+        return f"/proc/{os.getpid()}/fd/{self._fd}"
+
     @contextmanager
     def opened_for(self, physical: int, size: int) -> Iterator[int]:
         fd = os.open(f"/proc/self/fd/{self._fd}", os.O_RDWR)

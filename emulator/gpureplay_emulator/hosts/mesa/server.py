@@ -9,13 +9,16 @@ from gpureplay_emulator.hosts.mesa.calls import Blocked, Call, CallError, Kind
 from gpureplay_emulator.hosts.mesa.drm import DrmFile
 from gpureplay_emulator.hosts.mesa.files import FileTable
 from gpureplay_emulator.hosts.mesa.kernel import Kernel
+from gpureplay_emulator.hosts.nano.port_server import PortServer
 
 _LONGEST_SLEEP_MS = 60_000
 
 
 class Server:
-    def __init__(self, address: str, kernel: Kernel, file_type: type[DrmFile]) -> None:
-        self._kernel, self._file_type = kernel, file_type
+    def __init__(
+        self, address: str, kernel: Kernel, file_type: type[DrmFile], port: PortServer
+    ) -> None:
+        self._kernel, self._file_type, self._port = kernel, file_type, port
         self._files = FileTable()
         self._blocked: dict[Call, int] = {}
         """The calls that wait for another, and their deadlines."""
@@ -26,12 +29,14 @@ class Server:
     def serve_until(self, stop: int, deadline_ns: float) -> None:
         """Return when the file descriptor `stop` turns readable, or raise `TimeoutError`."""
         events = select.poll()
-        for fd in (stop, self._listener):
+        for fd in (stop, self._listener, self._port):
             events.register(fd, select.POLLIN)
         while stop not in (ready := dict(events.poll(self._sleep_ms(deadline_ns)))):
             if time.monotonic_ns() >= deadline_ns:
                 raise TimeoutError
-            if ready:
+            if self._port.fileno() in ready:
+                self._port.serve()
+            if self._listener.fileno() in ready:
                 self._accept()
             for call in list(self._blocked):
                 self._answer(call)
@@ -39,6 +44,7 @@ class Server:
     def close(self) -> None:
         """Whoever still calls finds the device gone."""
         self._listener.close()
+        self._port.close()
         for call in self._blocked:
             call.finish(-errno.ENODEV)
         self._files.close()

@@ -1,25 +1,23 @@
-"""`gpureplay setup mesa`: each change builds a whole new installation, then moves one link to it.
+"""`gpureplay setup mesa`: Debian's arm64 Mesa, and whatever the user adds to it.
 
-The new one shares the old one's files as hard links, so only what is added costs anything.
+A new installation shares the old one's files as hard links, so only what is added costs anything.
 """
 
 import platform
 import re
 import shlex
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from gpureplay.errors import InputError
 from gpureplay.files import write_atomically
-from gpureplay_emulator.hosts.mesa import setup_debian, setup_tree
-from gpureplay_emulator.hosts.mesa.installation import Installation, current_folder
-from gpureplay_emulator.hosts.mesa.setup_tool import Reporter
+from gpureplay_emulator.hosts.mesa import setup_tree
+from gpureplay_emulator.hosts.mesa.installation import Installation
+from gpureplay_emulator.hosts.setup import debian
+from gpureplay_emulator.hosts.setup.folder import current_folder, drafting, only_setup
+from gpureplay_emulator.hosts.setup.tool import Reporter
 
 PACKAGES = (
     *("mesa-opencl-icd", "ocl-icd-opencl-dev", "clinfo"),
@@ -31,7 +29,6 @@ PACKAGES = (
 _PIP = "python3-pip"
 _PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
 _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.\-\[\],<>=!~* ]*")
-_PREFIX = "tree-"
 
 
 class Contents(msgspec.Struct, frozen=True):
@@ -39,7 +36,7 @@ class Contents(msgspec.Struct, frozen=True):
 
     packages: list[str] = []
     pip: list[str] = []
-    status: str = setup_debian.NOTHING_UNPACKED
+    status: str = debian.NOTHING_UNPACKED
     """Every Debian package in it, as dpkg's status file."""
 
     @classmethod
@@ -73,10 +70,10 @@ def set_up(add: Iterable[str], pip: Iterable[str], reporter: Reporter) -> str:
     packages = [*PACKAGES, *add, *([_PIP] if pip else [])]
     if platform.machine() == "aarch64":
         return _native_advice([*PACKAGES, *add], pip)
-    current = current_folder()
+    current = current_folder("mesa")
     if any(Contents.read(current).lacks(packages, pip)):
-        setup_debian.check_tools()
-        with _only_setup(current, reporter):
+        debian.check_tools()
+        with only_setup(current, reporter):
             _extend(current, packages, pip, reporter)
     version = Contents.read(current).version("mesa-opencl-icd")
     return f"Mesa {version} is ready in {current.parent}"
@@ -100,37 +97,29 @@ def _checked(names: Iterable[str], pattern: re.Pattern[str], kind: str) -> list[
     return names
 
 
-@contextmanager
-def _only_setup(current: Path, reporter: Reporter) -> Iterator[None]:
-    """Keep other setups waiting, and leave no tree but the current one, whatever happens."""
-    current.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(current.with_name("lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        reporter.say("waiting for another `gpureplay setup mesa` to finish")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        for folder in current.parent.glob(f"{_PREFIX}*"):
-            if folder.resolve() != current.resolve():
-                shutil.rmtree(folder, ignore_errors=True)
-        lock.release()
-
-
 def _extend(current: Path, packages: list[str], pip: list[str], reporter: Reporter) -> None:
     old = Contents.read(current)
     packages, pip = old.lacks(packages, pip)
     if not packages and not pip:  # The setup that we waited for has done it.
         return
-    draft, scratch = (Path(tempfile.mkdtemp(prefix=_PREFIX, dir=current.parent)) for _ in range(2))
+    with drafting(current) as (draft, scratch):
+        if old.packages:
+            setup_tree.link_tree(current.resolve(), draft)
+        _add(old, packages, pip, draft, scratch, reporter)
+
+
+def _add(
+    old: Contents,
+    packages: list[str],
+    pip: list[str],
+    draft: Path,
+    scratch: Path,
+    reporter: Reporter,
+) -> None:
     status = old.status
-    if old.packages:
-        setup_tree.link_tree(current.resolve(), draft)
     if packages:
-        reporter.say(f"from Debian {setup_debian.SUITE} and its backports: {' '.join(packages)}")
-        status = setup_debian.unpack(
+        reporter.say(f"from Debian {debian.SUITE} and its backports: {' '.join(packages)}")
+        status = debian.unpack(
             packages,
             scratch / "mesa",
             reporter,
@@ -147,13 +136,10 @@ def _extend(current: Path, packages: list[str], pip: list[str], reporter: Report
         reporter.say(f"with pip: {' '.join(pip)}")
         setup_tree.pip_install(Installation.in_folder(draft), pip, reporter)
     Contents(old.packages + packages, old.pip + pip, status).write(draft)
-    shutil.copymode(current.parent, draft)
-    (scratch / "link").symlink_to(draft.name)
-    (scratch / "link").replace(current)
 
 
 def _add_qemu(draft: Path, tree: Path, reporter: Reporter) -> None:
-    reporter.say(f"from Debian {setup_debian.SUITE}, to run arm64 programs: qemu-user")
-    host = setup_debian.host_architecture()
-    setup_debian.unpack(["qemu-user"], tree, reporter, architecture=host, backports=False)
+    reporter.say(f"from Debian {debian.SUITE}, to run arm64 programs: qemu-user")
+    host = debian.host_architecture()
+    debian.unpack(["qemu-user"], tree, reporter, architecture=host, backports=False)
     (tree / "usr/bin/qemu-aarch64").rename(Installation.in_folder(draft).qemu)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gpureplay_emulator.hosts.mesa.installation import Installation
-from gpureplay_emulator.hosts.mesa.setup_tool import Reporter, run_tool
+from gpureplay_emulator.hosts.setup.tool import Reporter, run_tool
 
 _ALTERNATIVES = ("blas/libblas.so.3", "lapack/liblapack.so.3")
 _MMDEBSTRAP_FILES = ("etc/fstab", "etc/hostname", "etc/resolv.conf")

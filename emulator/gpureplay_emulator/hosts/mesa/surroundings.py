@@ -32,11 +32,7 @@ def prepare(folder: Path, family: DrmFamily, installation: Installation | None) 
     """Fill an empty folder, and return the program's environment."""
     require("running a program", "mesa", "ziglang")
     _write_device(folder, family)
-    settings = _DEFAULTS | dict(os.environ) | _write_driver_lists(folder / "drivers", family)
-    _write(folder / "drirc/workarounds.conf", _WORKAROUNDS)
-    settings.setdefault("DRIRC_CONFIGDIR", str(folder / "drirc"))
-    settings.pop("OCL_ICD_FILENAMES", None)
-    settings |= {FOLDER_SETTING: str(folder), "RUSTICL_ENABLE": family.file.NAME}
+    settings = mesa_settings(folder, family) | {FOLDER_SETTING: str(folder)}
 
     def put_first(name: str, value: object) -> None:
         settings[name] = os.pathsep.join(filter(None, (str(value), settings.get(name))))
@@ -50,6 +46,15 @@ def prepare(folder: Path, family: DrmFamily, installation: Installation | None) 
         settings["QEMU_LD_PREFIX"] = str(installation.root)
         settings["GPUREPLAY_DRM_QEMU"] = str(installation.qemu)
     return settings
+
+
+def mesa_settings(folder: Path, family: DrmFamily) -> dict[str, str]:
+    """Our environment, with Mesa's driver as the only one. The files for that go in `folder`."""
+    settings = _DEFAULTS | dict(os.environ) | _write_driver_lists(folder / "drivers", family)
+    _write(folder / "drirc/workarounds.conf", _WORKAROUNDS)
+    settings.setdefault("DRIRC_CONFIGDIR", str(folder / "drirc"))
+    settings.pop("OCL_ICD_FILENAMES", None)
+    return settings | {"RUSTICL_ENABLE": family.file.NAME}
 
 
 def was_sought_natively(folder: Path) -> bool:

@@ -7,14 +7,13 @@ from elftools.elf.elffile import ELFFile
 from unicorn import UC_ARCH_ARM64, UC_HOOK_INSN, UC_MODE_ARM, UC_PROT_ALL, Uc, arm64_const
 
 from gpureplay.device import PAGE_SIZE, Device
-from gpureplay.families import Chip
-from gpureplay_emulator.hosts.nano import build
+from gpureplay.errors import GpuReplayError, InputError
 from gpureplay_emulator.hosts.nano.boards import Board
 from gpureplay_emulator.hosts.nano.target import Target, host_address
-from gpureplay_emulator.keyboard import DeferredInterrupt
 from gpureplay_emulator.memory import PhysicalMemory, zeroed
 
-_FIRMWARE_END = 1 << 20
+_FIRMWARE_ROOM = 1 << 30
+_SPINNING_AFTER, _SPIN_NS = 64, 10_000
 _TRANSLATION_CACHE = 16 << 20  # Unicorn would reserve a gigabyte.
 _TICKS_PER_SECOND = 10**9
 _TIMER_INTERRUPT = 27
@@ -23,7 +22,8 @@ _GICC_CTLR, _GICC_PMR = 0x1000, 0x1004
 _BANK_SIZE = 0x80
 # The generic timer's system registers have CRn 14. These are their CRm and op2.
 _TIMER_CRN = 14
-_CNTFRQ, _CNTVCT, _CNTV_CTL, _CNTV_CVAL = (0, 0), (0, 2), (3, 1), (3, 2)
+_CNTFRQ, _CNTV_CTL, _CNTV_CVAL = (0, 0), (3, 1), (3, 2)
+_COUNTS = (0, 1), (0, 2)
 # SCR_EL3 and HCR_EL2, by CRn, CRm, op0, op1 and op2: EL1 is not secure, and has 64 bits.
 _BOOT_REGISTERS = {(1, 1, 3, 6, 0): 1 << 10 | 1, (1, 1, 3, 4, 0): 1 << 31}
 
@@ -57,18 +57,30 @@ class _Gic:
             self._written[offset] = value
 
 
-class BareMetal(Target):
-    """Runs the firmware, which gets all the GPU's RAM. Its instructions take no emulated time."""
+def _end_of(elf: ELFFile) -> int:
+    """The first page after it."""
+    segments = list(elf.iter_segments("PT_LOAD"))
+    if elf["e_machine"] != "EM_AARCH64" or elf["e_type"] != "ET_EXEC" or not segments:
+        raise InputError("the firmware is no static AArch64 executable")
+    end = max(s["p_paddr"] + max(s["p_memsz"], s["p_filesz"]) for s in segments)
+    if end > _FIRMWARE_ROOM:
+        raise InputError(f"the firmware ends at {end:#x}; link it below {_FIRMWARE_ROOM:#x}")
+    if any(s["p_offset"] + s["p_filesz"] > elf.stream_len for s in segments):
+        raise InputError("the firmware's file is cut short")
+    return int(end + -end % PAGE_SIZE)
 
-    def __init__(
-        self, chip: Chip, board: Board, device: Device, ram: PhysicalMemory, pin: str | None = None
-    ) -> None:
-        super().__init__(base=0, reserved=_FIRMWARE_END)
+
+class BareMetal(Target):
+    """Runs firmware, which gets all the GPU's RAM. Its instructions take no emulated time."""
+
+    def __init__(self, firmware: bytes, board: Board, device: Device, ram: PhysicalMemory) -> None:
+        elf = ELFFile(io.BytesIO(firmware))
+        super().__init__(base=0, reserved=_end_of(elf))
         self._device = device
         self._board = board
         self._gic = _Gic(device, board.interrupts)
         self._timer = {_CNTFRQ: _TICKS_PER_SECOND, _CNTV_CTL: 0, _CNTV_CVAL: 0}
-        elf = ELFFile(io.BytesIO(build.firmware(chip, pin)))
+        self._last_count = self._repeats = 0
         for segment in elf.iter_segments("PT_LOAD"):
             self.view(segment["p_paddr"], segment["p_filesz"])[:] = segment.data()
         pool = ram.allocate(ram.size // PAGE_SIZE, contiguous=True)
@@ -88,19 +100,20 @@ class BareMetal(Target):
         for number, value in enumerate(arguments):
             cpu.reg_write(arm64_const.UC_ARM64_REG_X0 + number, value)
         cpu.reg_write(arm64_const.UC_ARM64_REG_PC, elf["e_entry"])
-        with DeferredInterrupt().defer():
-            self._serve()
+
+    def run_until_idle(self) -> None:
+        """Unicorn comes back at each WFI."""
+        self.cpu.emu_start(self.cpu.reg_read(arm64_const.UC_ARM64_REG_PC), 0)
 
     def _serve(self) -> None:
-        while True:  # Unicorn comes back at each WFI.
-            self.cpu.emu_start(self.cpu.reg_read(arm64_const.UC_ARM64_REG_PC), 0)
-            if not self.mailbox.posted:
-                return
-            self._await_interrupt()
+        self.run_until_idle()
+        while self.mailbox.posted:
+            self.await_interrupt()
+            self.run_until_idle()
 
-    def _await_interrupt(self) -> None:
-        armed = self._timer[_CNTV_CTL] == 1 and self._gic.reaches_core(_TIMER_INTERRUPT)
-        assert armed, "the firmware waits, and nothing is sure to wake it"
+    def await_interrupt(self) -> None:
+        if self._timer[_CNTV_CTL] != 1 or not self._gic.reaches_core(_TIMER_INTERRUPT):
+            raise GpuReplayError("the firmware waits in WFI, with no timer that is sure to wake it")
         left = max(0, self._timer[_CNTV_CVAL] - self._device.now_ns())
         if all(map(self._gic.reaches_core, self._board.interrupts)):
             self._device.wait_for_interrupt(left)
@@ -116,8 +129,16 @@ class BareMetal(Target):
     def _read_timer(self, cpu: Uc, register: int, system: Any, data: None) -> bool:
         if system.crn == _TIMER_CRN:
             name = system.crm, system.op2
-            cpu.reg_write(register, self._device.now_ns() if name == _CNTVCT else self._timer[name])
+            cpu.reg_write(register, self._count() if name in _COUNTS else self._timer.get(name, 0))
         return bool(system.crn == _TIMER_CRN)
+
+    def _count(self) -> int:
+        """Time passes for firmware that does nothing but look at it."""
+        self._repeats = self._repeats + 1 if self._device.now_ns() == self._last_count else 0
+        if self._repeats > _SPINNING_AFTER:
+            self._device.sleep(_SPIN_NS)
+        self._last_count = self._device.now_ns()
+        return self._last_count
 
     def _write_timer(self, cpu: Uc, register: int, system: Any, data: None) -> bool:
         if system.crn == _TIMER_CRN:

@@ -6,14 +6,22 @@ from collections.abc import Mapping
 from gpureplay.errors import RecordingError
 from gpureplay.nano.image import HEADER
 from gpureplay.recording.model import Recording, Role
-from gpureplay_emulator.hosts.nano.mailbox import NOWHERE, REGION_SIZE, VERDICTS, Buffer
+from gpureplay_emulator.hosts.nano.mailbox import NOWHERE, REGION_SIZE, VERDICTS, Buffer, Report
 from gpureplay_emulator.hosts.nano.target import Target
+
+
+def require_accepted(verdict: str, report: Report) -> None:
+    if verdict != "ACCEPTED":
+        what = "the recording" if report.position == NOWHERE else f"action {report.position}"
+        raise RecordingError(f"the C replayer refuses {what}: {VERDICTS[verdict]} (NANO_{verdict})")
 
 
 class Client:
     def __init__(self, target: Target, recording: Recording, image: bytes, max_memory: int) -> None:
         """Raises `RecordingError` if the C verifier refuses the image."""
         self._target = target
+        self.call = target.call
+        self.report: Report = target.mailbox.report
         self._recording = recording
         self._sources: dict[str, int] = {}
         setup, array = target.mailbox.setup, Buffer * len(recording.buffers)
@@ -23,11 +31,7 @@ class Client:
         setup.regions = target.reserve(setup.region_capacity * REGION_SIZE)
         setup.max_memory = max_memory
         target.mailbox.image = target.place(image)
-        if (verdict := target.call("LOAD", len(image))) != "ACCEPTED":
-            position = target.mailbox.report.position
-            what = "the recording" if position == NOWHERE else f"action {position}"
-            reason = VERDICTS[verdict]
-            raise RecordingError(f"the C replayer refuses {what}: {reason} (NANO_{verdict})")
+        require_accepted(target.call("LOAD", len(image)), self.report)
         slots = array.from_buffer(target.view(setup.buffers, ctypes.sizeof(array)))
         self.buffers: dict[str, Buffer] = {}
         for buffer, slot in zip(recording.buffers, slots, strict=True):

@@ -40,6 +40,7 @@ EVENTS = (
 STAGES = ("EMPTY", "IDLE", "FINISHED", "GAVE_UP", "ACTION", "RESET", "RESTORE", "PREEMPTED")
 SYMPTOMS = ("WRONG_READ", "POLL_TIMED_OUT", "WRONG_INTERRUPT", "MEMORY_CHANGED", "STATE_CHANGED")
 REQUESTS = ("LOAD", "START", "STEP", "RUN", "YIELD")
+COMMANDS = ("LOAD", "WRITE", "READ", "START", "STEP", "RUN", "YIELD")
 
 
 class Buffer(Structure):
@@ -80,6 +81,15 @@ class Mailbox(Structure):
         *((name, c_uint32) for name in ("posted", "request", "reply")),
         *((name, c_uint64) for name in ("argument", "image")),
         ("setup", Setup),
+        ("report", Report),
+    )
+
+
+class Call(Structure):
+    """`struct nano_call`, which a client of the kernel's or the TEE's replayer passes."""
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("data", "size", "argument", "reply")),
         ("report", Report),
     )
 
@@ -126,5 +136,17 @@ def layout_checks() -> str:
         # -Wswitch names an enumerator that only the header has.
         cases = " ".join(f"case {name}:" for name in names)
         lines.append(f"inline void check_{tag}(enum {tag} e) {{ switch (e) {{ {cases} break; }} }}")
-    lines += [f'_Static_assert({fact} == {n}u, "as in mailbox.py");' for fact, n in facts.items()]
-    return "\n".join(lines)
+    return "\n".join(lines) + _assertions(facts)
+
+
+def call_layout_checks() -> str:
+    """The same for nano_client.h, to follow a file that includes it."""
+    facts = {f"NANO_CALL_{name}": number for number, name in enumerate(COMMANDS)}
+    facts["sizeof(struct nano_call)"] = sizeof(Call)
+    for name, *_ in Call._fields_:
+        facts[f"offsetof(struct nano_call, {name})"] = getattr(Call, name).offset
+    return _assertions(facts)
+
+
+def _assertions(facts: dict[str, int]) -> str:
+    return "".join(f'\n_Static_assert({c} == {n}u, "as in mailbox.py");' for c, n in facts.items())

@@ -6,8 +6,7 @@ SECTIONS
     .text : { KEEP(*(.text.start)) *(.text .text.*) }
     .rodata : { *(.rodata .rodata.*) }
     .stack (NOLOAD) : ALIGN(4096) { *(.stack) }
+    /* start.S clears nothing: the loader must fill each segment up with zeros. */
     .data : { *(.data .data.* .bss .bss.*) }
     /DISCARD/ : { *(.eh_frame .comment) }
 }
-
-ASSERT(SIZEOF(.data) == 0, "start.S sets up no global variables")

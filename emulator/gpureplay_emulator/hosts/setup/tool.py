@@ -1,6 +1,7 @@
 """Running the outside tools that a setup needs, and telling the user how far they are."""
 
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Protocol
 
 from gpureplay.errors import InputError
 
-_ERROR_MARKS = ("E: ", "Err:", "ERROR: ")
+_ERROR = re.compile(r"^(E: |Err:|ERROR: )|: error: |undefined reference")
 _LAST_LINES = 5
 
 
@@ -26,7 +27,7 @@ class ToolError(InputError):
     """A tool failed. The message has those of its lines that say why."""
 
     def __init__(self, task: str, lines: list[str]) -> None:
-        causes = [line for line in lines if line.startswith(_ERROR_MARKS)] or lines[-_LAST_LINES:]
+        causes = list(filter(_ERROR.search, lines)) or lines[-_LAST_LINES:]
         super().__init__("\n  ".join([f"could not {task}:", *causes]))
         self.lines = lines
 

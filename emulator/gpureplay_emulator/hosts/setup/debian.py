@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpureplay.errors import InputError
-from gpureplay_emulator.hosts.mesa.setup_tool import Reporter, ToolError, run_tool
+from gpureplay_emulator.hosts.setup.tool import Reporter, ToolError, run_tool
 
 SUITE = "trixie"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -36,6 +36,7 @@ _NETWORK_SETTINGS = re.compile(
 )
 _KEEP_FIRST_SOURCE = 'sed -i -n "1{{p;{}}}" "$1/etc/apt/sources.list"'
 _ADD_BACKPORTS = f"s/ {SUITE} / {SUITE}-backports /p"
+_ADD_SOURCES = "s/^deb /deb-src /p"
 
 
 def check_tools() -> None:
@@ -70,6 +71,32 @@ def unpack(
 
     Returns the status with them.
     """
+    sources = _KEEP_FIRST_SOURCE.format(_ADD_BACKPORTS if backports else "")
+    options = [f"--setup-hook={sources}", f"--include={','.join(packages)}"]
+    _bootstrap(tree, SUITE, architecture, options, status, reporter, backports=backports)
+    for package in sorted(tree.glob("var/cache/apt/archives/*.deb")):
+        status += f"{_output('dpkg-deb', '--field', package)}Status: install ok installed\n\n"
+    return status
+
+
+def download_source(package: str, suite: str, tree: Path, reporter: Reporter) -> Path:
+    """Fetch into the new folder `tree` the archive that a package's authors released."""
+    fetch = f'cd "$1" && APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get source --tar-only {package}'
+    options = [f"--setup-hook={_KEEP_FIRST_SOURCE.format(_ADD_SOURCES)}", f"--extract-hook={fetch}"]
+    _bootstrap(tree, suite, host_architecture(), options, NOTHING_UNPACKED, reporter)
+    return next(tree.glob(f"{package}_*.orig.tar.*z"))
+
+
+def _bootstrap(
+    tree: Path,
+    suite: str,
+    architecture: str,
+    options: list[str],
+    status: str,
+    reporter: Reporter,
+    *,
+    backports: bool = False,
+) -> None:
     (tree / "var/lib/dpkg").mkdir(parents=True)
     (tree / "var/lib/dpkg/status").write_text(status, "utf-8")
     (tree / "no-keys").mkdir()
@@ -80,18 +107,14 @@ def unpack(
         # No maintainer script runs in this variant, so the mode is safe for root too.
         *("--mode=chrootless", "--skip=check/chrootless,check/empty,check/signed-by,cleanup"),
         *(f"--keyring={KEYRING}", f"--keyring={tree}/no-keys", f"--aptopt={tree}/apt.conf"),
-        f"--setup-hook={_KEEP_FIRST_SOURCE.format(_ADD_BACKPORTS if backports else '')}",
-        *(f"--architectures={architecture}", f"--include={','.join(packages)}"),
-        *(SUITE, str(tree), *([mirror] if mirror else [])),
+        *(f"--architectures={architecture}", *options),
+        *(suite, str(tree), *([mirror] if mirror else [])),
     ]
     try:
         progress = _AptProgress(reporter, architecture)
         run_tool("get Debian's packages", command, progress.read, {"TAR_OPTIONS": _LEAVE_OUT})
     except ToolError as error:
-        raise _explained(error, architecture) from None
-    for package in sorted(tree.glob("var/cache/apt/archives/*.deb")):
-        status += f"{_output('dpkg-deb', '--field', package)}Status: install ok installed\n\n"
-    return status
+        raise _explained(error, suite, architecture) from None
 
 
 def _apt_settings(backports: bool) -> str:
@@ -101,13 +124,13 @@ def _apt_settings(backports: bool) -> str:
     return "".join([*settings, _APT_OPTIONS, release])
 
 
-def _explained(error: ToolError, architecture: str) -> InputError:
+def _explained(error: ToolError, suite: str, architecture: str) -> InputError:
     log = "\n".join(error.lines)
     if unknown := re.findall(r"^E: Unable to locate package (\S+)", log, re.M):
-        return InputError(f"Debian {SUITE} has no package {', '.join(unknown)} for {architecture}")
+        return InputError(f"Debian {suite} has no package {', '.join(unknown)} for {architecture}")
     if re.search(r"NO_PUBKEY|Missing key", log):
         return InputError(
-            f"{error}\nDebian {SUITE}'s key is not in {KEYRING}: "
+            f"{error}\nDebian {suite}'s key is not in {KEYRING}: "
             "install a newer debian-archive-keyring"
         )
     if unmet := re.search(r"^The following packages have unmet dependencies:(\n .*)+", log, re.M):

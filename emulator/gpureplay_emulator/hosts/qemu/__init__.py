@@ -1,0 +1,1 @@
+"""An arm64 Linux guest in QEMU, whose GPU is the emulated one."""
