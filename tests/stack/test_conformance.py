@@ -18,7 +18,7 @@ UNLIKELY = (
 )
 ABSENT_TYPES = {TensorProto.DOUBLE, TensorProto.BFLOAT16, TensorProto.STRING}
 DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-DOCS = Path(__file__).parents[2] / "docs" / "recording.md"
+DOCS = Path(__file__).parents[2] / "docs" / "models.md"
 REASONS = {
     "type": "the GPU has no",
     "data-dependent shape": "depends on its input|give --constant",

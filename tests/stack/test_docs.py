@@ -20,7 +20,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_table_of_operators_is_complete():
-    section = (DOCS / "recording.md").read_text().partition("### Operators")[2]
+    section = (DOCS / "models.md").read_text().partition("## Operators")[2]
     table = re.search(r"(?:\|.*\n)+", section)[0]
     listed = {name for row in table.splitlines()[2:] for name in re.findall(r"`(\w+)`", row)}
     assert listed == {name.rpartition(".")[2] for name in OPERATORS} - {"Normalise"}

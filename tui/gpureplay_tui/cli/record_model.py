@@ -97,7 +97,8 @@ def record_model_file(model: str, output: Path, gpu: str, options: ModelOptions)
         yield from _model_files(Path(model))
 
     def stripped(recording: Recording) -> Recording:
-        return evolve(recording, symbols=Symbols()) if options.strip else recording
+        asked_for = Symbols(picture=recording.symbols.picture, labels=recording.symbols.labels)
+        return evolve(recording, symbols=asked_for) if options.strip else recording
 
     check_outputs([output, *(_earlier_layers(output) if options.per_layer else [])], files_read())
     choices = options.choices()
