@@ -88,7 +88,7 @@ def _buffers(rows: list[_Row], names: list[_Row], pool: memoryview) -> Iterator[
     for index, (role, dump, address, size, tensor_size) in enumerate(rows):
         _require(role < len(image.ROLES), f"a buffer has the unknown role {role}")
         default = None if dump == image.NO_DUMP else dump
-        shape = (tensor_size,) if size else None
+        shape = (tensor_size,) if size or tensor_size else None
         yield Buffer(
             found.get(index, ""), image.ROLES[role], address, size, "uint8", shape, None, default
         )

@@ -166,3 +166,15 @@ def test_a_program_may_run_on_past_an_end_that_it_skipped():
     code = f"b last\n{SLOTS}thrsw\nthrsw\nnop\nnop\nlast: thrsw\nnop\nnop\n"
     code += "ldunif\nmov tmud, 5\nmov tmua, r5\n" + END
     assert run_qpu(code, ["x"], {"x": np.zeros(1, np.uint32)})["x"] == [5]
+
+
+def test_the_current_batches_count_down_so_that_linux_spares_a_long_job():
+    driver = V3dDriver(gpu := create_device(CHIP.name), CHIP)
+    code = driver.allocate(4096, READ_WRITE).address
+    driver.write(code, assemble(END))
+    driver.submit(ComputeConfig(code, code, 20_000, (20_000, 1, 1), 16, 1, 1).pack())
+    seen = []
+    while not gpu.wait_for_interrupt(5000):
+        seen.append(gpu.read_register(reg.REGISTERS.offset("CSD_CURRENT_CFG4")))
+    assert seen == sorted(seen, reverse=True)
+    assert len(set(seen)) > 2

@@ -75,7 +75,6 @@ def boot(
     files = {**modules, "bin/agent": build.agent(linux, chip, "optee" if secure else "linux")}
     bus = GpuBus(soc_of(chip), gpu)
     guest = Guest(linux, ram, bus, Boot(files, firmware=firmware))
-    guest.pauses_after_writes = True  # So that a fault can strike a job that has just started.
     guest.load_modules(modules, settings)
     return guest
 
@@ -95,7 +94,11 @@ class GuestClient:
         require_accepted(verdict, self.report)
 
     def call(self, request: str, argument: int = 0) -> str:
-        return EVENTS[self._ask(request, argument)]
+        # So that a job is still running, for a fault to strike, after the step that starts it.
+        self.guest.pauses_after_writes = request == "STEP"
+        event = EVENTS[self._ask(request, argument)]
+        self.guest.pauses_after_writes = False
+        return event
 
     def supply(self, given: Mapping[str, memoryview]) -> None:
         for index, buffer in enumerate(self._recording.buffers):

@@ -27,7 +27,7 @@ class ToolError(InputError):
     """A tool failed. The message has those of its lines that say why."""
 
     def __init__(self, task: str, lines: list[str]) -> None:
-        causes = list(filter(_ERROR.search, lines)) or lines[-_LAST_LINES:]
+        causes = list(dict.fromkeys(filter(_ERROR.search, lines))) or lines[-_LAST_LINES:]
         super().__init__("\n  ".join([f"could not {task}:", *causes]))
         self.lines = lines
 
