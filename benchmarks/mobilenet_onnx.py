@@ -1,11 +1,10 @@
 """MobileNet v1 as an ONNX graph, with the weights and the arithmetic of the real recording."""
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 
-def open_session(weights, threads):
+def mobilenet(weights):
     """Takes `image` as 1x3x224x224. Batch norm is folded in, as the recording's setup does."""
     nodes, constants = [], {"zero": np.float32(0), "six": np.float32(6)}
 
@@ -45,7 +44,4 @@ def open_session(weights, threads):
         [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, 1001])],
         [numpy_helper.from_array(np.asarray(v, np.float32), k) for k, v in constants.items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)

@@ -58,6 +58,13 @@ class DirtyPages(Protocol):
     def pages_changed_since(self, mark: int) -> Pages: ...
 
 
+@runtime_checkable
+class MemoryViews(Protocol):
+    """Optional for a device: shows memory in place, so that checksums need no copy of it."""
+
+    def view_memory(self, address: int, size: int) -> memoryview: ...
+
+
 def page_count(size: int) -> int:
     return -(-size // PAGE_SIZE)
 
@@ -66,8 +73,11 @@ def physical_runs(pages: Pages, offset: int, size: int) -> Iterator[tuple[int, i
     """Cut a byte range of `pages` into physically contiguous (address, size) pieces."""
     if not size:
         return
-    covered = pages[offset // PAGE_SIZE : page_count(offset + size)]
     skip = offset % PAGE_SIZE
+    if skip + size <= PAGE_SIZE:  # As most are, for which NumPy would take ten times as long.
+        yield pages.item(offset // PAGE_SIZE) + skip, size
+        return
+    covered = pages[offset // PAGE_SIZE : page_count(offset + size)]
     first = 0
     for end in [*(np.flatnonzero(np.diff(covered) != PAGE_SIZE) + 1).tolist(), len(covered)]:
         length = min(size, (end - first) * PAGE_SIZE - skip)

@@ -52,26 +52,24 @@ class EmulatedGpu(ABC):
         return self.clock.now
 
     def read_register(self, offset: int) -> int:
-        self.sleep(self.clock.with_jitter(REGISTER_ACCESS))
+        self._access_bus()
         return self.peek_register(offset)
 
     def write_register(self, offset: int, value: int) -> None:
-        self.sleep(self.clock.with_jitter(REGISTER_ACCESS))
+        self._access_bus()
         self.poke_register(offset, value)
 
     def wait_for_interrupt(self, timeout_ns: int) -> int:
         deadline = self.clock.now + timeout_ns
-        while not self.raised_lines and self.clock.now < deadline:
+        while not (lines := self.raised_lines) and self.clock.now < deadline:
             self._tick(deadline)
-        return self.raised_lines
+        return lines
 
     def now_ns(self) -> int:
         return self.clock.now
 
     def sleep(self, duration_ns: int) -> None:
         deadline = self.clock.now + duration_ns
-        if deadline < self.clock.next_due and not self._is_working():
-            self.clock.now = deadline  # Most register accesses find nothing going on.
         while self.clock.now < deadline:
             self._tick(deadline)
 
@@ -84,6 +82,9 @@ class EmulatedGpu(ABC):
     def read_memory(self, address: int, size: int) -> bytes:
         return self.ram.read(address, size)
 
+    def view_memory(self, address: int, size: int) -> memoryview:
+        return self.ram.view(address, size)
+
     def write_memory(self, address: int, data: Bytes) -> None:
         self.ram.write(address, data)
 
@@ -92,6 +93,13 @@ class EmulatedGpu(ABC):
 
     def pages_changed_since(self, mark: int) -> Pages:
         return (self.ram.base + self.ram.changed_since(mark) * PAGE_SIZE).astype(np.uint64)
+
+    def _access_bus(self) -> None:
+        clock = self.clock
+        if clock.jitter or (end := clock.now + REGISTER_ACCESS) >= clock.next_due or self._is_working():
+            self.sleep(clock.with_jitter(REGISTER_ACCESS))
+        else:
+            clock.now = end  # Most accesses find nothing going on.
 
     def _tick(self, deadline: int) -> None:
         """Advance to the deadline, or to the next event before it."""

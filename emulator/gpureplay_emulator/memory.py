@@ -71,6 +71,8 @@ class PhysicalMemory:
     ) -> None:
         self.base, self.size = base, size
         self.bytes = zeroed(size) if buffer is None else np.frombuffer(buffer, np.uint8, size)
+        self.data = self.bytes.data
+        """The same bytes, for small pieces, which NumPy is slow to cut out."""
         self.written = np.zeros(size // PAGE_SIZE, np.bool_)
         """Every writer sets its page's flag here. Only `_collect_written` reads and clears them."""
         self._epoch = 1
@@ -116,12 +118,16 @@ class PhysicalMemory:
 
     def read(self, address: int, size: int) -> bytes:
         offset = self.offset(address, size)
-        return self.bytes[offset : offset + size].tobytes()
+        return self.data[offset : offset + size].tobytes()
+
+    def view(self, address: int, size: int) -> memoryview:
+        offset = self.offset(address, size)
+        return self.data[offset : offset + size].toreadonly()
 
     def write(self, address: int, data: Bytes) -> None:
-        values = np.frombuffer(data, np.uint8)
+        values = memoryview(data).cast("B") if len(data) else b""
         offset = self.offset(address, len(values))
-        self.bytes[offset : offset + len(values)] = values
+        self.data[offset : offset + len(values)] = values
         self.written[offset // PAGE_SIZE : (offset + len(values) - 1) // PAGE_SIZE + 1] = True
 
     def offset(self, address: int, size: int) -> int:

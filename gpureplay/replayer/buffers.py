@@ -45,7 +45,7 @@ def describe_stray_indices(
 class CallerBuffers:
     """The inputs, weights and state. State changes only in `commit`, when a run has succeeded."""
 
-    _STATE = State(values="_kept _state_sums supplied")
+    _STATE = State(values="_kept state_sums supplied")
 
     def __init__(self, recording: Recording, weights: Inputs) -> None:
         self._recording = recording
@@ -55,7 +55,8 @@ class CallerBuffers:
             for action in recording.actions[: recording.run_start]
             if isinstance(action, CopyIn)
         }
-        self._state_sums: dict[str, int] = {}
+        self.state_sums: dict[str, int] = {}
+        """The checksums that `check_state` has yet to check."""
         self.supplied: Bound = {}
         """What this run copies in."""
 
@@ -82,15 +83,15 @@ class CallerBuffers:
             if buffer.role is Role.STATE:
                 self._kept[name] = memoryview(data)
                 if memory.mappings.containing(buffer.address, buffer.size):
-                    self._state_sums[name] = crc32(memory.read(buffer.address, buffer.size))
+                    self.state_sums[name] = crc32(memory.read(buffer.address, buffer.size))
 
     def check_state(self, memory: GpuMemory) -> None:
         """Raise `MismatchError` if the state in GPU memory has changed since the last run.
 
         Only the first call after a `commit` checks anything.
         """
-        while self._state_sums:
-            name, expected = self._state_sums.popitem()
+        while self.state_sums:
+            name, expected = self.state_sums.popitem()
             buffer = self._recording.buffer(name)
             if (actual := crc32(memory.read(buffer.address, buffer.size))) != expected:
                 raise MismatchError(
@@ -99,6 +100,3 @@ class CallerBuffers:
                     f"{actual:#010x}",
                     diagnosis=Diagnosis("the state changed between runs", buffer.address, ()),
                 )
-
-    def drop_state_checksums(self) -> None:
-        self._state_sums.clear()

@@ -56,23 +56,20 @@ class Executor:
 
     def perform(self, action: act.Action, budget_ns: int | None = None) -> bool:
         """Carry out an action. Return False if a wait outlasts the budget; call again to go on."""
+        # Most frequent first, and with no captures, which would take longer than the access.
         match action:
-            case act.Write() if action in self._family.procedures:
-                self._run(self._family.procedures[action], RESET_TIMEOUT_NS)
-            case act.Write(register, value):
-                if self._family.starts_job(register, value):
-                    self.memory.expose()
-                self._device.write_register(register, value)
-            case act.Check(register, value, mask):
-                actual = self._device.read_register(register)
-                if actual & mask != value:
+            case act.Check():
+                actual = self._device.read_register(action.register)
+                if actual & action.mask != action.value:
                     raise self._wrong_read(action, actual)
+            case act.Write():
+                self._write(action)
+            case act.Poll() | act.WaitInterrupt():
+                return self._wait(action, budget_ns)
             case act.Save(register):
                 self._saved[register] = self._device.read_register(register)
             case act.WriteSaved(register, source):
                 self._device.write_register(register, self._saved[source])
-            case act.Poll() | act.WaitInterrupt():
-                return self._wait(action, budget_ns)
             case act.Map(address, size, permission, attributes):
                 self.memory.map(address, size, permission, attributes)
                 self._flush_translations()
@@ -129,6 +126,15 @@ class Executor:
     def restore_memory(self) -> None:
         """Return to before the setup phase, whose actions then rebuild every byte."""
         self.memory.release()
+
+    def _write(self, write: act.Write) -> None:
+        family = self._family
+        if family.procedures and write in family.procedures:
+            self._run(family.procedures[write], RESET_TIMEOUT_NS)
+            return
+        if family.starts_job(write.register, write.value):
+            self.memory.expose()
+        self._device.write_register(write.register, write.value)
 
     def _awaits(self, action: act.Action, start: act.Action) -> bool:
         """Whether an action waits for the end of the job that `start` sets going."""

@@ -44,6 +44,8 @@ class Stage(Enum):
 
 
 _ENDS = (Stage.FINISHED, Stage.GAVE_UP)
+_AT_REST = (Stage.IDLE, *_ENDS)
+_ACTION, _ACTION_DONE = Stage.ACTION, Event.ACTION_DONE  # An enum is slow to look a member up in.
 
 
 class Replayer:
@@ -108,7 +110,7 @@ class Replayer:
 
     def finish(self) -> Result:
         """Step to the end of the run that is under way."""
-        while not self.done:
+        while self._stage not in _ENDS:
             self.step()
         return self.result()
 
@@ -164,13 +166,13 @@ class Replayer:
 
     def step(self, budget_ns: int | None = None) -> Event:
         """Take one action or one step of recovery. A wait pauses after `budget_ns`."""
-        if self._stage is Stage.IDLE or self.done:
+        if self._stage in _AT_REST:
             raise InputError("no run is under way; call start() first")
         self._holds_gpu, self._gpu_is_fresh = True, False
         try:
+            if self._stage is _ACTION:
+                return self._act(budget_ns)
             match self._stage:
-                case Stage.ACTION:
-                    return self._act(budget_ns)
                 case Stage.CHECKPOINT:
                     return self._take_checkpoint()
                 case Stage.RESET:
@@ -194,7 +196,7 @@ class Replayer:
             self._note_divergence(failure)
             self._stage = Stage.GAVE_UP
             return Event.GAVE_UP
-        if self._stage is not Stage.IDLE and not self.done:
+        if self._stage not in _AT_REST:
             self._stage = Stage.PREEMPTED
         return Event.PREEMPTED
 
@@ -259,7 +261,8 @@ class Replayer:
 
     def _act(self, budget_ns: int | None) -> Event:
         actions = self.recording.actions
-        self._buffers.check_state(self.memory)
+        if self._buffers.state_sums:
+            self._buffers.check_state(self.memory)
         if self._position < len(actions):
             if not self._executor.perform(actions[self._position], budget_ns):
                 return Event.WAITING
@@ -268,7 +271,7 @@ class Replayer:
         if self._position + 1 >= len(actions):
             return self._end_pass()
         self._position += 1
-        return Event.ACTION_DONE
+        return _ACTION_DONE
 
     def _follow_jobs(self, every: int) -> bool:
         """Tell the journal if a job began or ended. Return whether a checkpoint is due."""
@@ -351,7 +354,7 @@ class Replayer:
 
     def _clear_memory_tracking(self) -> None:
         self._journal.clear()
-        self._buffers.drop_state_checksums()
+        self._buffers.state_sums.clear()
 
     def _hand_over(self) -> MismatchError | None:
         """Reset the GPU and free our pages. If it will not reset, keep them and return why."""

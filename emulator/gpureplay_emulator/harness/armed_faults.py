@@ -96,6 +96,11 @@ class ArmedFaults:
         """The kinds of fault that this GPU can suffer."""
         return (*self._injector.kinds, JITTER, PREEMPT)
 
+    @property
+    def is_quiet(self) -> bool:
+        """Whether `step` would only take the replayer's step."""
+        return not (self._armed or self._preempted_for)
+
     def inject(self, fault: str) -> FaultSpec:
         """Arm a fault, such as "job-hang@job=3". If its moment is now, it strikes at once."""
         spec, replay = FaultSpec.parse(fault), self._replay

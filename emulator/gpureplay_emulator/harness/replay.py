@@ -118,4 +118,6 @@ class EmulatedReplayer(Replayer):
         self._faults.run_started()
 
     def step(self, budget_ns: int | None = None) -> Event:
+        if self._faults.is_quiet:
+            return Replayer.step(self, budget_ns)
         return self._faults.step(super().step, budget_ns)

@@ -1,6 +1,7 @@
 """Reads a compute job out of GPU memory, ready to run."""
 
 import math
+import struct
 from contextlib import suppress
 from functools import partial
 
@@ -31,6 +32,8 @@ _QUADWORD = 16
 _LONGEST_CODE = 1 << 18
 _EMPTY_SHADER = bytes.fromhex("490000004418cb809365070000000000")
 """One clause of NOPs. Mesa gives an empty shader the address 0, where any thread ends."""
+_PAIR = struct.Struct("=Q")
+_TIMESTAMP_AT, _CYCLE_COUNT_AT = 4 * Setting.TIMESTAMP, 4 * Setting.CYCLE_COUNT
 _ORIGIN = Origin("bifrost", (lifter, bifrost))
 
 
@@ -73,17 +76,13 @@ def read_launch(
     )
     launch.settings[Setting.CODE] = state.shader & WORD_MASK
     launch.settings[Setting.UNIFORM_BUFFER_COUNT] = state.uniform_buffer_count
-    _set_pair(launch, Setting.UNIFORM_BUFFERS, job.uniform_buffers)
+    _PAIR.pack_into(launch.settings.data, 4 * Setting.UNIFORM_BUFFERS, job.uniform_buffers)
     return launch, state.shader
 
 
 def set_clocks(launch: Launch, timestamp: int, cycle_count: int) -> None:
-    _set_pair(launch, Setting.TIMESTAMP, timestamp)
-    _set_pair(launch, Setting.CYCLE_COUNT, cycle_count)
-
-
-def _set_pair(launch: Launch, first: Setting, value: int) -> None:
-    launch.settings[first], launch.settings[first + 1] = value & WORD_MASK, value >> 32
+    _PAIR.pack_into(launch.settings.data, _TIMESTAMP_AT, timestamp)
+    _PAIR.pack_into(launch.settings.data, _CYCLE_COUNT_AT, cycle_count)
 
 
 def _code_at(memory: VirtualMemory, address: int) -> bytes:

@@ -1,7 +1,6 @@
 """The whole Mali GPU, behind the `Device` protocol."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Protocol
 
 from gpureplay.families.mali.codes import Line
@@ -35,11 +34,14 @@ FLIPPABLE = [
 """The registers that store a setting."""
 
 _READABLE, _WRITABLE = (
-    {r.offset: r for r in REGISTERS.by_offset.values() if r.access is not forbidden}
+    {
+        r.offset: (r.bank, r.index, r.name_in_bank or r.name)
+        for r in REGISTERS.by_offset.values()
+        if r.access is not forbidden
+    }
     for forbidden in (Access.WRITE_ONLY, Access.READ_ONLY)
 )
 _AWAKE_IN_RESET = {None, Bank.INTERRUPT}
-_DISPATCH = attrgetter("dispatch")
 _JOB_IRQ_CLEAR = REGISTERS.offset("JOB_IRQ_CLEAR")
 _JOB_IRQ_JS_STATE = REGISTERS.offset("JOB_IRQ_JS_STATE")
 
@@ -79,21 +81,25 @@ class MaliGpu(EmulatedGpu):
 
     @property
     def raised_lines(self) -> int:
-        return sum(block.raised << line for line, block in self.lines.items())
+        raised = 0
+        for line, block in self.lines.items():
+            if block.events and block.raised:
+                raised |= 1 << line
+        return raised
 
     def peek_register(self, offset: int) -> int:
         if offset == _JOB_IRQ_JS_STATE:
             return self._slot_state
-        if (register := _READABLE.get(offset)) is None:
+        if (route := _READABLE.get(offset)) is None:
             return 0
-        block = self._banks[register.bank][register.index]
-        return int(block.read(register.name_in_bank or register.name))
+        bank, index, name = route
+        return int(self._banks[bank][index].read(name))
 
     def poke_register(self, offset: int, value: int) -> None:
-        register = _WRITABLE.get(offset)
-        if register and (not self.control.resetting or register.bank in _AWAKE_IN_RESET):
-            block = self._banks[register.bank][register.index]
-            block.write(register.name_in_bank or register.name, value & WORD_MASK)
+        if route := _WRITABLE.get(offset):
+            bank, index, name = route
+            if not self.control.resetting or bank in _AWAKE_IN_RESET:
+                self._banks[bank][index].write(name, value & WORD_MASK)
         if offset == _JOB_IRQ_CLEAR:
             self._acknowledge_jobs()
 
@@ -109,16 +115,19 @@ class MaliGpu(EmulatedGpu):
             slot.check_power()
 
     def _is_working(self) -> bool:
-        return any(map(_DISPATCH, self.slots))
+        first, second, third = self.slots  # Asked at every register access, so with no loop.
+        return (first.dispatch or second.dispatch or third.dispatch) is not None
 
     def _work_until(self, cycle: int) -> None:
         for slot in self.slots:
-            slot.work_until(cycle)
+            if slot.dispatch:
+                slot.work_until(cycle)
 
     def _acknowledge_jobs(self) -> None:
         self._slot_state = 0
         for number, slot in enumerate(self.slots):
-            slot.start_queued()
+            if slot.queued:
+                slot.start_queued()
             self._slot_state |= slot.active << number | slot.queued << 16 + number
 
     def _reset(self) -> None:

@@ -24,7 +24,9 @@ class InterruptLine:
         self.cut = False
 
     def read(self, name: str) -> int:
-        return {"RAWSTAT": self.events, "MASK": self.mask, "STATUS": self.events & self.mask}[name]
+        if name == "STATUS":
+            return self.events & self.mask
+        return self.mask if name == "MASK" else self.events
 
     def flip(self, name: str, bit: int) -> None:
         self.mask ^= 1 << bit

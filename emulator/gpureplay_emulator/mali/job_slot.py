@@ -29,6 +29,7 @@ from gpureplay_emulator.shader.engine import Engine
 from gpureplay_emulator.shader.translation import AccessError
 
 _DONE = JobResult.of(status=Status.DONE).pack()
+_ACTIVE, _START = Status.ACTIVE, JobCommand.START  # An enum is slow to look a member up in.
 _EMULATED_TYPES = (JobType.NULL, JobType.WRITE_VALUE, JobType.CACHE_FLUSH, JobType.COMPUTE)
 
 
@@ -72,11 +73,11 @@ class JobSlot:
 
     @property
     def active(self) -> bool:
-        return self._registers["STATUS"] == Status.ACTIVE
+        return self._registers["STATUS"] == _ACTIVE
 
     @property
     def queued(self) -> bool:
-        return self._registers["COMMAND_NEXT"] == JobCommand.START
+        return self._registers["COMMAND_NEXT"] == _START
 
     @property
     def head(self) -> int:
@@ -97,7 +98,8 @@ class JobSlot:
     def write(self, name: str, value: int) -> None:
         if name != "COMMAND":
             self._registers[name] = value
-            self.start_queued()
+            if self.queued:
+                self.start_queued()
         elif self.active and value == JobCommand.HARD_STOP:
             self._end_chain(Status.TERMINATED)
         elif self.active and value == JobCommand.SOFT_STOP:

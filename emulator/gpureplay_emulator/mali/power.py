@@ -30,8 +30,12 @@ class PowerDomain:
 
     def read(self, name: str) -> int:
         """No GPU here has more than 32 units, so the high words are zero."""
-        words = {"PRESENT_LO": self.present, "READY_LO": self.ready, "PWRTRANS_LO": self.changing}
-        return words.get(name, 0)
+        match name:
+            case "READY_LO":
+                return self.ready
+            case "PWRTRANS_LO":
+                return self.changing
+        return self.present if name == "PRESENT_LO" else 0
 
     def write(self, name: str, value: int) -> None:
         if name == "PWRON_LO" and value:

@@ -67,6 +67,10 @@ class Batch:
         """The live registers of the threads that have paused: a row for each warp."""
         self.fault: ThreadFault | None = None
         """That of the lowest thread that has faulted."""
+        self.states: int | None = None
+        """The bits of all the threads' states after a round, if its executor has gathered them."""
+        self.context = b""
+        """What compiled code starts each round from."""
 
     def move_on(self) -> None:
         """Become the next batch of the same size, once all threads have ended."""
@@ -86,9 +90,8 @@ class Batch:
 
     def end_round(self) -> bool:
         """Open the barriers once no thread is on its way to one. Return whether all have ended."""
-        self.fresh = False
-        if not np.count_nonzero(self.resume):
-            return True
-        if not (self.resume & READY).any():
+        states, self.states, self.fresh = self.states, None, False
+        states = int(np.bitwise_or.reduce(self.resume)) if states is None else states
+        if states and not states & READY:
             self.resume[self.resume != ENDED] ^= AT_BARRIER ^ READY
-        return False
+        return not states

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -11,21 +12,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from attrs import define
+
 from gpureplay_emulator.disk_cache import DiskCache
 from gpureplay_emulator.shader.ir import Program
 from gpureplay_emulator.shader.source import Origin, Shader
+from gpureplay_emulator.shader.tiers import COSTS, LARGEST_DRAFT, START_GENERATOR, START_LINKER, Tier
 
 if TYPE_CHECKING:
-    from gpureplay_emulator.shader.compiler.executor import CompiledShader
+    from gpureplay_emulator.shader.compiler.executor import Code, CompiledShader
     from gpureplay_emulator.shader.compiler.native import Compiler
 
-# Rough costs in seconds. Only their ratios matter.
-_START_LINKER = 0.002  # Low, since stored code has paid off before, and LLVM may be loaded.
-_START_GENERATOR = 0.19
-_COMPILE = 0.02
-_COMPILE_INSTRUCTION = 100e-6
-_INTERPRET_INSTRUCTION = 4e-9
-
+_SECONDS = struct.Struct("d")
+_LEAST_NOTED = 0.001
 _MOST_SHADERS = 1024
 
 compile_watcher: ContextVar[Callable[[], AbstractContextManager[object]]] = ContextVar(
@@ -34,22 +33,35 @@ compile_watcher: ContextVar[Callable[[], AbstractContextManager[object]]] = Cont
 """Gives the context in which each shader is compiled, for a front end to show progress."""
 
 
+@define
+class _Standing:
+    """How far a shader has come."""
+
+    stored: Tier
+    """The best code that the disk had for it."""
+    earlier: float
+    """The seconds that other processes have spent on running that."""
+    tier: Tier = Tier.INTERPRETED
+    code: "CompiledShader | None" = None
+    seconds: float = 0.0
+    """Spent in `tier`."""
+    noted: float = _LEAST_NOTED
+
+
 class ShaderCache:
     """Each GPU has one. Several GPUs that run one at a time may share it, and so start sooner.
 
     `cpu` is the x86-64 level to compile for, such as "x86-64-v3"; by default, this very host.
     """
 
+    _highest = Tier.GANGS
+
     def __init__(self, cpu: str | None = None) -> None:
         self._cpu = (cpu or os.environ.get("GPUREPLAY_CPU", "")).strip().lower() or "host"
         self._shaders: dict[tuple[Origin, bytes], Shader] = {}
-        self._code = WeakKeyDictionary[Shader, "CompiledShader"]()
-        self._interpreted = WeakKeyDictionary[Shader, float]()
-        """The seconds spent on each shader that has no code yet."""
-        self._start_cost = _START_LINKER + _START_GENERATOR
-        """What is left to pay for starting LLVM. All shaders' interpreting goes toward it."""
-        self._saved = 0.0
-        """The time that compiled code has saved, less the time spent on compiling."""
+        self._standings = WeakKeyDictionary[Shader, _Standing]()
+        self._to_link, self._to_generate = START_LINKER, START_GENERATOR
+        """What is left to pay for starting LLVM. All shaders' time goes toward it."""
 
     def find(
         self, origin: Origin, identity: bytes, lift: Callable[[], tuple[Program, bool]]
@@ -73,59 +85,81 @@ class ShaderCache:
         return shader
 
     def code_for(self, shader: Shader, threads_left: int | None) -> "CompiledShader | None":
-        """Obtain code once interpreting has cost, or is about to cost, as much as that would.
+        """Take a shader up a tier once it has cost, or is about to cost, as much as that would.
 
-        Without `threads_left`, obtain it whatever it costs.
+        Without `threads_left`, take it to the top whatever that costs.
         """
-        if code := self._code.get(shader):
+        standing = self._standings.get(shader) or self._look_up(shader)
+        best = min(shader.best_tier, self._highest)
+        while standing.tier < best:
+            tier = best
+            if threads_left is not None:
+                tier = max(Tier(standing.tier + 1), min(standing.stored, best))
+                tier = Tier.WARPS if tier is Tier.DRAFT and shader.size > LARGEST_DRAFT else tier
+                ahead = threads_left * shader.size * COSTS[standing.tier].to_run_instruction
+                if self._spent(standing) + ahead < self._cost(shader, standing, tier):
+                    break
+            self._raise(shader, standing, tier)
+        return standing.code
+
+    def note_time(self, shader: Shader, seconds: float) -> None:
+        """Of a round. It is kept for later processes too, so that many short runs add up."""
+        standing = self._standings.get(shader)
+        if standing is None or standing.tier is shader.best_tier:
+            return
+        standing.seconds += seconds
+        if self._to_generate:
+            self._to_link -= (for_linker := min(self._to_link, seconds))
+            self._to_generate = max(0.0, self._to_generate - seconds + for_linker)
+        if shader.key and standing.seconds > standing.noted and standing.tier >= standing.stored:
+            standing.noted = 2 * standing.seconds
+            name = self._file_name(shader, standing.tier, "time")
+            self._disk.write(name, _SECONDS.pack(self._spent(standing)))
+
+    def _look_up(self, shader: Shader) -> _Standing:
+        stored, earlier = Tier.INTERPRETED, None
+        if shader.key:
+            names = ((tier, self._file_name(shader, tier)) for tier in reversed(Tier))
+            stored = next((tier for tier, name in names if self._disk.has(name)), stored)
+            earlier = self._disk.read(self._file_name(shader, stored, "time"))
+        self._standings[shader] = _Standing(stored, _SECONDS.unpack(earlier)[0] if earlier else 0)
+        return self._standings[shader]
+
+    def _spent(self, standing: _Standing) -> float:
+        return standing.seconds + (standing.earlier if standing.tier is standing.stored else 0)
+
+    def _cost(self, shader: Shader, standing: _Standing, tier: Tier) -> float:
+        if tier <= standing.stored:
+            return self._to_link
+        fixed, each, _ = COSTS[tier]
+        return self._to_link + self._to_generate + fixed + each * shader.size
+
+    def _raise(self, shader: Shader, standing: _Standing, tier: Tier) -> None:
+        from gpureplay_emulator.shader.compiler.executor import CompiledShader
+
+        if standing.tier < (below_gangs := min(tier, Tier.WARPS)):
+            standing.code = CompiledShader(self._obtain(shader, below_gangs))
+        if standing.code and tier is Tier.GANGS:
+            standing.code.gangs = self._obtain(shader, tier)
+        standing.tier, standing.seconds, standing.noted = tier, 0.0, _LEAST_NOTED
+
+    def _obtain(self, shader: Shader, tier: Tier) -> "Code":
+        self._to_link, name = 0.0, self._file_name(shader, tier)
+        stored = self._disk.read(name) if shader.key else None
+        if code := stored and self._compiler.link(stored, tier):
             return code
-        ahead = (threads_left or 0) * shader.size * _INTERPRET_INSTRUCTION
-        spent = self._interpreted.setdefault(shader, 0.0)
-        if threads_left is None or spent + ahead >= self._cost(shader):
-            self._obtain(shader)
-        return self._code.get(shader)
-
-    def note_interpreted(self, shader: Shader, seconds: float) -> None:
-        self._start_cost = max(0.0, self._start_cost - seconds)
-        if shader in self._interpreted:
-            self._interpreted[shader] += seconds
-
-    def note_compiled(self, instructions: int) -> None:
-        self._saved += instructions * _INTERPRET_INSTRUCTION
-
-    def spend_savings(self) -> None:
-        """What compiled code has saved pays for the shaders passed over, for later runs' sake."""
-        while self._interpreted and self._saved > _COMPILE:
-            shader = max(self._interpreted, key=self._interpreted.__getitem__)
-            if self._saved < self._cost(shader):
-                break
-            self._obtain(shader)
-
-    def _cost(self, shader: Shader) -> float:
-        if shader.key and self._disk.has(self._file_name(shader)):
-            return max(0.0, self._start_cost - _START_GENERATOR)
-        return self._start_cost + _COMPILE + _COMPILE_INSTRUCTION * shader.size
-
-    def _obtain(self, shader: Shader) -> None:
-        del self._interpreted[shader]
-        self._start_cost = min(self._start_cost, _START_GENERATOR)
-        stored = self._disk.read(self._file_name(shader)) if shader.key else None
-        code = None if stored is None else self._compiler.link(stored)
-        self._code[shader] = code or self._compile(shader)
-
-    def _compile(self, shader: Shader) -> "CompiledShader":
-        self._start_cost = 0.0
-        self._saved -= self._cost(shader)
+        self._to_generate = 0.0
         with compile_watcher.get()():
-            compiled = self._compiler.compile(shader.program)
+            compiled = self._compiler.compile(shader.program, tier)
             if shader.key:
-                self._disk.write(self._file_name(shader), compiled)
-            code = self._compiler.link(compiled)
+                self._disk.write(name, compiled)
+            code = self._compiler.link(compiled, tier)
         assert code is not None
         return code
 
-    def _file_name(self, shader: Shader) -> str:
-        return f"{shader.key}-{hashlib.sha256(self._cpu.encode()).hexdigest()[:8]}.o"
+    def _file_name(self, shader: Shader, tier: Tier, suffix: str = "o") -> str:
+        cpu = hashlib.sha256(self._cpu.encode()).hexdigest()[:8]
+        return f"{shader.key}-{cpu}-{tier.name.lower()}.{suffix}"
 
     @cached_property
     def _disk(self) -> DiskCache:

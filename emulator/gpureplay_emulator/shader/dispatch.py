@@ -55,6 +55,8 @@ class Dispatch:
         engine, self._cut_short = self._engine, False
         if not engine.stop_inside_rounds:
             self.finish_round()
+        if self.cycles > cycle:
+            return
         with DeferredInterrupt() as interrupt:
             while self.cycles <= cycle and not self.done and not self._cut_short:
                 batch = self._batch or self._next_batch()
@@ -62,8 +64,6 @@ class Dispatch:
                     interrupt.allow()
                     self._interpret(batch, cycle if engine.stop_inside_rounds else None)
                 interrupt.deliver()
-        if engine.may_compile:
-            engine.shaders.spend_savings()
 
     def finish_round(self) -> None:
         """Catch up after a stop inside a round, so that the stop changes nothing that follows."""
@@ -96,9 +96,10 @@ class Dispatch:
             threads_left = (launch.groups - self.groups_done) * launch.group_size
             if code := engine.code_for(launch.shader, threads_left):
                 interrupt.defer()
+                began = time.perf_counter()
                 work = code.run_round(launch, batch, self._memory, engine.host_threads)
+                engine.shaders.note_time(launch.shader, time.perf_counter() - began)
                 self._end_round(batch, work)
-                engine.shaders.note_compiled(work.instructions)
                 return True
         self._interpreter.begin_round(batch, probe)
         return False
@@ -110,7 +111,8 @@ class Dispatch:
                 interpreter.step()
                 if stop is not None:
                     self.cycles = self.progress
-        self._engine.shaders.note_interpreted(self.launch.shader, time.perf_counter() - began)
+        if self._engine.may_compile:
+            self._engine.shaders.note_time(self.launch.shader, time.perf_counter() - began)
         if not interpreter.busy:
             work, interpreter.work = interpreter.work, Work()
             self._end_round(batch, work)

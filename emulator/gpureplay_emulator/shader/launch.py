@@ -34,13 +34,15 @@ class Launch:
     """Words that the hardware supplies, such as the time."""
     patches: Patches = ()
     """Those that are built into the shader."""
+    group_size: int = field(init=False)
+    groups: int = field(init=False)
 
-    @property
-    def group_size(self) -> int:
+    @group_size.default
+    def _pad_group(self) -> int:
         return self.shader.machine.padded(math.prod(self.local_size))
 
-    @property
-    def groups(self) -> int:
+    @groups.default
+    def _count_groups(self) -> int:
         return math.prod(self.group_count)
 
     def system_value(self, which: System, first_group: int, lanes: Lanes) -> Lanes:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from attrs import astuple
 
 from gpureplay_emulator.shader import ir
+from gpureplay_emulator.shader.tiers import Tier, best_tier
 
 _EXITS = (ir.Jump, ir.Branch, ir.Switch, ir.End, ir.Trap)
 _OPS = {op.value: op for op in ir.Op}
@@ -25,28 +26,32 @@ class Origin(NamedTuple):
 class Shader:
     """A program with its key in the cache. It holds nothing of the GPU that it was read from."""
 
-    def __init__(self, key: str | None, machine: ir.Machine, size: int, blocks: bytes) -> None:
+    def __init__(
+        self, key: str | None, machine: ir.Machine, size: int, best: Tier, blocks: bytes
+    ) -> None:
         self.key = key
         """None if it depends on more than its own code, so that it cannot be used again."""
         self.machine = machine
         self.size = size
         """In IR instructions."""
+        self.best_tier = best
         self._blocks = blocks
 
     @classmethod
     def of(cls, program: ir.Program, key: str | None) -> Self:
         size = sum(len(block.code) for block in program.blocks.values())
-        shader = cls(key, program.machine, size, b"" if key is None else _encode(program))
+        blocks = b"" if key is None else _encode(program)
+        shader = cls(key, program.machine, size, best_tier(program), blocks)
         shader.program = program
         return shader
 
     @classmethod
     def from_bytes(cls, data: bytes, key: str) -> Self:
-        machine, size, blocks = marshal.loads(data)
-        return cls(key, ir.Machine(*machine), size, blocks)
+        machine, size, best, blocks = marshal.loads(data)
+        return cls(key, ir.Machine(*machine), size, Tier(best), blocks)
 
     def to_bytes(self) -> bytes:
-        return marshal.dumps((tuple(self.machine), self.size, self._blocks))
+        return marshal.dumps((tuple(self.machine), self.size, int(self.best_tier), self._blocks))
 
     @cached_property
     def program(self) -> ir.Program:

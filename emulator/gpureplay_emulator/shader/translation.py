@@ -1,7 +1,7 @@
 """Virtual memory as a shader sees it: loads and stores for many threads, through a TLB."""
 
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -27,7 +27,7 @@ _THRASHING_EVICTIONS = 64
 _ROW = 1 + 2 * SPAN_PAGES
 
 
-class Use(Enum):
+class Use(IntEnum):
     READ = auto()
     WRITE = auto()
     EXECUTE = auto()
@@ -112,12 +112,15 @@ class VirtualMemory:
                     entries[index : index + SPAN_PAGES] = 0
 
     def read(self, address: int, size: int, use: Use = Use.READ) -> bytes:
-        pieces = self._pieces(address, size, use)
-        return b"".join(self.ram.bytes[at : at + length].tobytes() for at, length in pieces)
+        data = self.ram.data
+        if 0 < size <= PAGE_SIZE - address % PAGE_SIZE:
+            at = self.resolve(address % (1 << 64), use)
+            return data[at : at + size].tobytes()
+        return b"".join(data[at : at + length] for at, length in self._pieces(address, size, use))
 
     def write(self, address: int, data: bytes) -> None:
         for at, length in self._pieces(address, len(data), Use.WRITE):
-            self.ram.bytes[at : at + length] = np.frombuffer(data[:length], np.uint8)
+            self.ram.data[at : at + length] = data[:length]
             self.ram.written[at >> PAGE_BITS] = True
             data = data[length:]
 

@@ -33,6 +33,9 @@ class JobType(IntEnum):
     INDEXED_VERTEX = 10
 
 
+_STARTED_TYPES = frozenset(JobType) - {JobType.NOT_STARTED}
+
+
 class WrittenValue(IntEnum):
     CYCLE_COUNT = 1
     TIMESTAMP = 2
@@ -90,7 +93,7 @@ class JobHeader(JobResult):
         if address % JOB_ALIGNMENT:
             raise DescriptorError(f"it is not aligned to {JOB_ALIGNMENT} bytes")
         header = cls.read(read, address)
-        if not (header.type in list(JobType)[1:] or header.is_pending) or not header.is_64_bit:
+        if not (header.type in _STARTED_TYPES or header.is_pending) or not header.is_64_bit:
             raise DescriptorError(f"{header.type:#x} is no type of job")
         return header
 

@@ -1,28 +1,32 @@
-"""Turns a program into an LLVM module: one warp's control flow, inside the frame of round.ll."""
+"""Turns a program's control flow into LLVM, for `warp.py` and `gang.py` to put in their frames."""
 
 import ctypes
+from abc import ABC, abstractmethod
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 from gpureplay_emulator.shader import ir
-from gpureplay_emulator.shader.batch import AT_BARRIER, ENDED, READY, resume_code
-from gpureplay_emulator.shader.compiler.accesses import ROWS, Accesses
+from gpureplay_emulator.shader.batch import AT_BARRIER, READY, resume_code
+from gpureplay_emulator.shader.compiler.accesses import ROWS
 from gpureplay_emulator.shader.compiler.context import (
     COUNT_BITS,
     FIELD_INDICES,
+    GANG,
+    OWN_FIELDS,
     Context,
-    fault_sites,
 )
 from gpureplay_emulator.shader.compiler.graph import Chain, Edge, Node, build_graph
 from gpureplay_emulator.shader.compiler.memos import Memos
-from gpureplay_emulator.shader.compiler.text import Term, Writer, indices, vector_type
+from gpureplay_emulator.shader.compiler.text import Term, Writer, indices
 from gpureplay_emulator.shader.compiler.values import Forms, Values
-from gpureplay_emulator.shader.compiler.windows import WIDEST_BURST, PlainAccesses, is_plain
 from gpureplay_emulator.shader.ir import Op, System, Type
 from gpureplay_emulator.shader.translation import ENTRY_MASK, INDEX_MASK
 
-_ZERO = Term("i64", 1, "0")
+ZERO = Term("i64", 1, "0")
+
 _OF_THE_GROUP = (System.GROUP_X, System.GROUP_Y, System.GROUP_Z, System.SHARED_BASE)
+_LOG_BYTES = 32 << 10
 
 
 def fill(name: str, **words: object) -> str:
@@ -36,6 +40,14 @@ def fill(name: str, **words: object) -> str:
         OTHER_BITS=~INDEX_MASK,
         THREADS=indices(threads),
         BY_WORD=indices(4 * n + word for word in range(4) for n in threads),
+        CONTEXT_BYTES=ctypes.sizeof(Context),
+        OWN_BYTES=8 * len(OWN_FIELDS),
+        GANG=GANG,
+        TWO_GANGS=2 * GANG,
+        LOG_BYTES=_LOG_BYTES,
+        COUNT_BITS=COUNT_BITS,
+        COUNT_MASK=(1 << COUNT_BITS) - 1,
+        ISSUES_SHIFT=2 * COUNT_BITS,
         **words,
     )
 
@@ -48,7 +60,7 @@ def _packed(cost: ir.Cost) -> int:
     return (cost.issues << COUNT_BITS | cost.instructions) << COUNT_BITS | cost.loaded + cost.stored
 
 
-class _Phi:
+class Phi:
     """An LLVM phi, whose line is written last, once all that flows into it is known."""
 
     def __init__(self, out: Writer, element: str, width: int = 1) -> None:
@@ -63,33 +75,39 @@ class _Phi:
         return ", ".join(self.sources)
 
 
-class Generator:
+class Module(NamedTuple):
+    text: str
+    calls: list[str]
+    """The runtime's functions that it needs."""
+    kept_bytes: int
+    """Of its windows and memos."""
+
+
+class Generator(ABC):
+    _values: Values
+
     def __init__(self, program: ir.Program, converts_halves: bool) -> None:
-        self._program, machine = program, program.machine
-        self._width = machine.warp
+        self._program = program
+        self._width = program.machine.warp
         self._chains = build_graph(program)
         chains = list(self._chains.values())
         self._out = out = Writer(converts_halves=converts_halves)
-        self._values = values = Values(out, chains, machine.warp)
-        self._accesses = Accesses(out, values, machine, self._refuse)
-        self._plain_accesses = PlainAccesses(out, values, chains, machine, self._refuse)
-        self._memos = Memos(out, values, chains if machine.warp == 1 else [])
-        self._sites = {site: n for n, site in enumerate(fault_sites(program))}
+        self._prepare()
+        self._memos = Memos(out, self._values, chains if self._width == 1 else [])
         self._counts_at: dict[int, tuple[Term, int, int]] = {}
         """For each block: the counts when its chain began, and those and the stores since."""
-        self._counts_in = {chain: _Phi(out, "i64") for chain in self._chains.values()}
+        self._counts_in = {chain: Phi(out, "i64") for chain in chains}
         self._phis = {
             chain: [
-                (pack, _Phi(out, element, 1 if element == "i64" else self._width * len(pack)))
-                for pack, element in self._values.phi_forms(chain)
+                (pack, form, Phi(out, element, width))
+                for pack in self._values.phi_packs(chain)
+                for form, element, width in self._values.carriers(pack)
             ]
-            for chain in self._chains.values()
+            for chain in chains
         }
-        self._endings = _Phi(out, "i64")
-        self._faults = [_Phi(out, "i64") for _ in range(3)]
+        self._endings = Phi(out, "i64")
 
-    def module(self) -> tuple[str, list[str]]:
-        """Its text, and the runtime's functions that it calls."""
+    def module(self) -> Module:
         out = self._out
         out.label("start")
         self._counts_in[self._chains[ir.ENTRY]].add(out, "0")
@@ -97,55 +115,76 @@ class Generator:
         self._resumptions()
         for chain in self._chains.values():
             self._chain(chain)
-        out.label("never")  # A phi needs at least one source, even if nothing can fault.
-        self._fault(_ZERO, _ZERO, _ZERO)
+        frame, window_bytes, words = self._frame()
         for chain, phis in self._phis.items():
-            for phi in (self._counts_in[chain], *(phi for _, phi in phis)):
+            for phi in (self._counts_in[chain], *(phi for *_, phi in phis)):
                 out.lines[phi.line] = f"{phi.term.name} = phi {phi.term.type} {phi}"
         body = fill(
-            "round.ll",
+            frame,
             BODY="\n".join(out.lines),
             ENDINGS=self._endings,
-            FAULT_COUNTS=self._faults[0],
-            FAULT_ADDRESSES=self._faults[1],
-            FAULT_SITES=self._faults[2],
-            CONTEXT_BYTES=ctypes.sizeof(Context),
-            WIDTH=self._width,
             SAVED_WORDS=self._width * self._program.machine.registers,
-            BUFFER_BYTES=WIDEST_BURST,
-            WINDOW_BYTES=self._plain_accesses.window_bytes,
-            MEMO_BYTES=self._memos.size,
-            COUNT_BITS=COUNT_BITS,
-            COUNT_MASK=(1 << COUNT_BITS) - 1,
-            ISSUES_SHIFT=2 * COUNT_BITS,
+            WINDOW_BYTES=window_bytes,
+            **words,
         )
-        return "\n".join([*sorted(out.declarations), body]), sorted(out.calls)
+        text = "\n".join([*sorted(out.declarations), body])
+        return Module(text, sorted(out.calls), window_bytes + self._memos.size)
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Set up `_values`, and whatever emits accesses."""
+
+    @abstractmethod
+    def _frame(self) -> tuple[str, int, dict[str, object]]:
+        """Once the body is complete: the frame's file, its windows' size, and its other words."""
+
+    @abstractmethod
+    def _in_order(self, chain: Chain) -> list[Node]:
+        """Constants come first, for the memos' sake."""
+
+    @abstractmethod
+    def _agreed(self, value: Term) -> Term:
+        """The one value that all threads have."""
+
+    @abstractmethod
+    def _trap(self, block: int, counts: Term) -> None: ...
+
+    @abstractmethod
+    def _resume_code(self) -> Term: ...
+
+    @abstractmethod
+    def _set_resume(self, code: int) -> None: ...
+
+    @abstractmethod
+    def _restore(self, edge: Edge) -> None: ...
+
+    @abstractmethod
+    def _save(self, edge: Edge) -> None: ...
 
     def _resumptions(self) -> None:
         out = self._out
         edges = [e for s in self._chains.values() for e in s.entries if e.origin is None]
         out.label("paused")
-        code = out.value("i64", 1, "load i64, ptr %resume")
+        code = self._resume_code()
         cases = (f"i64 {resume_code(e.target, READY)}, label %resume{e.target}" for e in edges)
-        self._endings.add(out, "0")
-        out.line(f"switch {code}, label %warp_done [{' '.join(cases)}]")
+        out.line(f"switch {code}, label %not_ready [{' '.join(cases)}]")
+        out.label("not_ready")
+        out.line(f"call void @note_state(ptr %own, {code})")
+        self._stop(ZERO)
         for edge in edges:
             out.label(f"resume{edge.target}")
-            self._set_resume(ENDED)
-            for register, node in edge.registers.items():
-                load = f"load {vector_type('i32', self._width)}, {self._saved(register)}, align 4"
-                self._values.hold((node,), Forms(out.value("i32", self._width, load)))
-            self._enter(edge, _ZERO)
+            self._restore(edge)
+            self._enter(edge, ZERO)
 
     def _chain(self, chain: Chain) -> None:
         out = self._out
         out.label(f"s{chain.addresses[0]}")
         forms: dict[tuple[Node, ...], dict[str, Term]] = {}
-        for pack, phi in ((), self._counts_in[chain]), *self._phis[chain]:
+        for pack, form, phi in ((), "", self._counts_in[chain]), *self._phis[chain]:
             phi.line = len(out.lines)
             out.line("")
-            forms.setdefault(pack, {})[phi.term.element] = phi.term
-        counts = forms.pop(())["i64"]
+            forms.setdefault(pack, {})[form] = phi.term
+        counts = forms.pop(())[""]
         for pack, terms in forms.items():
             self._values.hold_phi(pack, terms)
 
@@ -154,19 +193,17 @@ class Generator:
             self._counts_at[address] = counts, total, stored
             cost = self._program.blocks[address].cost
             total, stored = total + _packed(cost), stored + cost.stored
-        for node in sorted(chain.nodes, key=lambda node: node.op is not Op.CONSTANT):
-            if node in self._memos.members:
-                continue
-            if is_plain(node, self._program.machine):
-                self._plain_accesses.emit(node)
-            elif node.op in ir.MAY_FAULT:
-                self._accesses.emit(node)
-            elif node.args:
-                self._values.compute(node)
-            else:
-                self._values.hold((node,), Forms(self._source(node)))
-            self._memos.emit_from(node)
+        for node in self._in_order(chain):
+            if node not in self._memos.members:
+                self._emit(node)
+                self._memos.emit_from(node)
         self._leave(chain, self._count(counts, total, stored))
+
+    def _emit(self, node: Node) -> None:
+        if node.args:
+            self._values.compute(node)
+        else:
+            self._values.hold((node,), Forms(self._source(node)))
 
     def _count(self, counts: Term, more: int, stored: int) -> Term:
         out = self._out
@@ -229,24 +266,11 @@ class Generator:
             rest = out.binary("udiv", rest, size)
         return out.cast("zext", out.binary("icmp eq", rest, 0), "i32")
 
-    def _refuse(self, access: Node, address: Term, thread: Term | None = None) -> None:
-        site = self._site(access.block, access.index)
-        site = self._out.binary("or", thread, site) if thread else site
-        self._fault(self._count(*self._counts_at[access.block]), address, site)
-
-    def _site(self, block: int, index: int | None) -> Term:
-        return _ZERO.literal(ir.WIDEST_WARP * self._sites[block, index])
-
-    def _fault(self, counts: Term, address: Term, site: Term) -> None:
-        for phi, value in zip(self._faults, (counts, address, site), strict=True):
-            phi.add(self._out, value.name)
-        self._out.line("br label %fault")
-
     def _leave(self, chain: Chain, counts: Term) -> None:
         out, last = self._out, chain.addresses[-1]
         match exit := self._program.blocks[last].exit:
             case ir.Trap():
-                self._fault(counts, _ZERO, self._site(last, None))
+                self._trap(last, counts)
             case ir.End():
                 self._end(counts)
             case ir.Jump():
@@ -255,7 +279,7 @@ class Generator:
                 assert chain.selector
                 edges = {edge.target: edge for edge in chain.exits}
                 labels = {target: out.fresh("b") for target in edges}
-                out.line(_branch(exit, out.lane(self._values.bits((chain.selector,)), 0), labels))
+                out.line(_branch(exit, self._agreed(self._values.bits((chain.selector,))), labels))
                 for target, edge in edges.items():
                     out.label(labels[target])
                     self._follow(edge, counts)
@@ -271,26 +295,26 @@ class Generator:
             if not edge.backward:
                 return
             out.label(spent)
-        for register, node in edge.registers.items():
-            out.line(f"store {self._values.bits((node,))}, {self._saved(register)}, align 4")
+        self._save(edge)
         state = AT_BARRIER if barrier else READY
         self._set_resume(resume_code(edge.target, state))
-        self._end(counts)
+        out.line(f"call void @note_state(ptr %own, i64 {state})")
+        self._stop(counts)
 
     def _enter(self, edge: Edge, counts: Term) -> None:
         out, target = self._out, self._chains[edge.target]
-        for pack, phi in self._phis[target]:
+        for pack, form, phi in self._phis[target]:
             incoming = tuple(edge.registers[lane.imm] for lane in pack)
-            phi.add(out, self._values.in_form(incoming, phi.term.element).name)
+            phi.add(out, self._values.carried(incoming, pack, form).name)
         self._counts_in[target].add(out, counts.name)
         out.line(f"br label %s{edge.target}")
 
     def _end(self, counts: Term) -> None:
+        self._stop(counts)
+
+    def _stop(self, counts: Term) -> None:
         self._endings.add(self._out, counts.name)
         self._out.line("br label %warp_done")
-
-    def _set_resume(self, code: int) -> None:
-        self._out.line(f"store {Term('i64', self._width, '').literal(code)}, ptr %resume, align 8")
 
     def _saved(self, register: int) -> Term:
         return self._out.at(Term("ptr", 1, "%registers"), 4 * self._width * register)

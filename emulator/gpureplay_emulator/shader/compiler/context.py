@@ -7,6 +7,14 @@ from gpureplay_emulator.shader.ir import MAY_FAULT, MOST_SETTINGS, PADDED_UNIFOR
 COUNT_BITS = 21
 """A warp counts its issue slots, instructions and words moved in three fields of one word."""
 NO_FAULT = (1 << 64) - 1
+MOST_CHUNKS = 256
+GANG = 4
+"""So many threads' vectors of four fill the widest that a host has."""
+OWN_FIELDS = (
+    *("issues", "instructions", "words_moved", "words_stored", "longest", "states"),
+    *("next_gang", "debt"),
+)
+"""The words that each host thread keeps for itself: its counts, and when to try gangs again."""
 
 _Word = ctypes.c_uint64
 _CacheLine = ctypes.c_char * 64
@@ -25,6 +33,9 @@ class Context(ctypes.Structure):
         ("on_miss", _Word),
         ("on_snapshot", _Word),
         ("memory", _Word),  # The Python object that those two are called with.
+        # The code for gangs, or 0, and how much stack its windows and memos take
+        ("gangs", _Word),
+        ("gang_bytes", _Word),
         # The batch
         ("resume", _Word),
         ("registers", _Word),
@@ -33,7 +44,6 @@ class Context(ctypes.Structure):
         ("first_group", _Word),
         ("groups", _Word),
         ("chunk", _Word),  # How many workgroups a host thread claims at once.
-        ("chunks_done", ctypes.POINTER(ctypes.c_bool)),
         # The launch. The first two sizes count warps, though in lockstep the second counts threads.
         ("group_size", _Word),
         ("size_x", _Word),
@@ -55,13 +65,16 @@ class Context(ctypes.Structure):
         ("words_moved", _Word),
         ("words_stored", _Word),
         ("longest", _Word),
+        ("states", _Word),
         ("faulting_warp", _Word),
+        ("chunks_done", ctypes.c_bool * MOST_CHUNKS),
         ("padding_after", _CacheLine),
         ("uniforms", ctypes.c_uint32 * PADDED_UNIFORMS),  # Any more follow on.
     )
 
 
 FIELD_INDICES = {name.upper(): getattr(Context, name).offset // 8 for name, *_ in Context._fields_}
+FIELD_INDICES |= {f"OWN_{name.upper()}": index for index, name in enumerate(OWN_FIELDS)}
 
 
 def fault_sites(program: Program) -> list[tuple[int, int | None]]:

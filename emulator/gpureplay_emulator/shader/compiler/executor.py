@@ -3,12 +3,14 @@
 import ctypes
 import struct
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpureplay_emulator.shader.batch import Batch, Work
 from gpureplay_emulator.shader.compiler.context import (
     COUNT_BITS,
+    MOST_CHUNKS,
     NO_FAULT,
     Context,
     fault_sites,
@@ -22,22 +24,38 @@ _ROUND = ctypes.CFUNCTYPE(None, ctypes.POINTER(Context), ctypes.c_uint64)
 _ON_MISS = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.py_object)
 _CHUNKS_PER_THREAD = 16
 _FEWEST_SHARED_THREADS = 64
+_SETTINGS = slice(Context.settings.offset, Context.settings.offset + Context.settings.size)
+
+
+class Code(NamedTuple):
+    address: int
+    kept_bytes: int
+    libraries: object
+    """Dropping them would unmap the code."""
 
 
 class CompiledShader:
-    def __init__(self, address: int, libraries: object) -> None:
-        self._function = _ROUND(address)
-        self._libraries = libraries  # Dropping them would unmap the code.
+    def __init__(self, warps: Code) -> None:
+        self._warps = warps
+        self._function = _ROUND(warps.address)
+        self.gangs: Code | None = None
 
     def run_round(
         self, launch: Launch, batch: Batch, memory: VirtualMemory, host: HostThreads
     ) -> Work:
         threads = min(host.count, batch.groups) if batch.threads >= _FEWEST_SHARED_THREADS else 1
-        context = _context(launch, batch, memory, threads * _CHUNKS_PER_THREAD)
-        if threads > 1:  # One that turns up late finds no work, and touches only `context`.
-            host.call_on_others(threads - 1, partial(self._enter, context, leader=False))
-        self._enter(context, leader=True)
+        batch.context = batch.context or _context(launch, batch, memory, threads)
+        # A copy, for a host thread that turns up late finds no work in it, and touches no other.
+        context = Context.from_buffer(words := bytearray(batch.context))
+        words[_SETTINGS] = launch.settings.data.cast("B")
+        context.fresh, context.first_group = batch.fresh, batch.first_group
+        if self.gangs:
+            context.gangs, context.gang_bytes, _ = self.gangs
+        if threads > 1:
+            host.call_on_others(threads - 1, partial(self._function, context, False))
+        self._function(context, True)
 
+        batch.states = context.states
         warp = launch.shader.machine.warp
         if context.faulting_warp != NO_FAULT:
             program = launch.shader.program
@@ -53,9 +71,6 @@ class CompiledShader:
             stored=warp * 4 * context.words_stored,
             longest=context.longest,
         )
-
-    def _enter(self, context: Context, *, leader: bool) -> None:
-        self._function(context, leader)
 
 
 def _walk(address: int, write: int, memory: VirtualMemory) -> int:
@@ -80,7 +95,8 @@ def _address(array: np.ndarray) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
 
 
-def _context(launch: Launch, batch: Batch, memory: VirtualMemory, chunks: int) -> Context:
+def _context(launch: Launch, batch: Batch, memory: VirtualMemory, threads: int) -> bytes:
+    chunks = min(threads * _CHUNKS_PER_THREAD, MOST_CHUNKS)
     warp = launch.shader.machine.warp
     read_tlb, write_tlb = memory.entries.values()
     context = Context(
@@ -94,12 +110,9 @@ def _context(launch: Launch, batch: Batch, memory: VirtualMemory, chunks: int) -
         memory=id(memory),
         resume=_address(batch.resume),
         registers=_address(batch.registers),
-        fresh=batch.fresh,
         quantum=batch.quantum << 2 * COUNT_BITS,
-        first_group=batch.first_group,
         groups=batch.groups,
         chunk=-(-batch.groups // chunks),
-        chunks_done=(ctypes.c_bool * chunks)(),
         group_size=launch.group_size // warp,
         size_x=launch.local_size[0] // (warp if launch.shader.machine.counter is None else 1),
         size_y=launch.local_size[1],
@@ -112,12 +125,8 @@ def _context(launch: Launch, batch: Batch, memory: VirtualMemory, chunks: int) -
         shared_stride=launch.shared.stride,
         faulting_warp=NO_FAULT,
     )
-    uniforms = launch.uniforms.tobytes()
-    if (size := Context.uniforms.offset + len(uniforms)) > ctypes.sizeof(context):
-        ctypes.resize(context, size)
-    ctypes.memmove(context.uniforms, uniforms, len(uniforms))
-    ctypes.memmove(context.settings, launch.settings.tobytes(), launch.settings.nbytes)
-    return context
+    fields = bytes(context)[: Context.uniforms.offset]
+    return fields + launch.uniforms.tobytes().ljust(Context.uniforms.size, b"\0")
 
 
 def _cause(

@@ -74,7 +74,7 @@ def _calculations(chain: Chain, values: Values) -> Iterator[tuple[Node, list[Nod
             following.setdefault(origins[node], []).append(node)
     for word, nodes in following.items():
         is_own = word.chain is chain and word.op is not None and word.type is Type.I32
-        if is_own and len(nodes) >= _FEWEST_NODES:
+        if is_own and word not in values.varying and len(nodes) >= _FEWEST_NODES:
             yield word, nodes
 
 

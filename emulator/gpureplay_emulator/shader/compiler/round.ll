@@ -1,8 +1,16 @@
 ; The frame around every compiled shader. Words after a dollar sign are filled in by codegen.py.
 
-define internal void @tally(ptr %context, i64 %slot, i64 %amount) alwaysinline {
+define internal i64 @take(ptr %own, i64 %slot) alwaysinline {
+  %at = getelementptr i64, ptr %own, i64 %slot
+  %amount = load i64, ptr %at
+  store i64 0, ptr %at
+  ret i64 %amount
+}
+
+define internal void @tally(ptr %context, i64 %slot, ptr %own, i64 %own_slot) alwaysinline {
+  %amount = call i64 @take(ptr %own, i64 %own_slot)
   %at = getelementptr i64, ptr %context, i64 %slot
-  %old = atomicrmw add ptr %at, i64 %amount acq_rel
+  %old = atomicrmw add ptr %at, i64 %amount monotonic
   ret void
 }
 
@@ -20,6 +28,16 @@ entry:
   call void @llvm.memset.p0.i64(ptr %windows, i8 0, i64 $WINDOW_BYTES, i1 false)
   %memos = alloca [$MEMO_BYTES x i8], align 8
   call void @llvm.memset.p0.i64(ptr %memos, i8 0, i64 $MEMO_BYTES, i1 false)
+  %own = alloca [$OWN_BYTES x i8], align 8
+  call void @llvm.memset.p0.i64(ptr %own, i8 0, i64 $OWN_BYTES, i1 false)
+  %gangs = call ptr @pointer(ptr %context, i64 $GANGS)
+  %gang_bytes = call i64 @get(ptr %context, i64 $GANG_BYTES)
+  %gang_windows = alloca i8, i64 %gang_bytes, align 8
+  call void @llvm.memset.p0.i64(ptr %gang_windows, i8 0, i64 %gang_bytes, i1 false)
+  %next_gang_at = getelementptr i64, ptr %own, i64 $OWN_NEXT_GANG
+  %no_gangs = icmp eq ptr %gangs, null
+  %first_gang = sext i1 %no_gangs to i64
+  store i64 %first_gang, ptr %next_gang_at
   %ram = call ptr @pointer(ptr %context, i64 $RAM)
   %written = call ptr @pointer(ptr %context, i64 $WRITTEN)
   %write_tlb = call ptr @pointer(ptr %context, i64 $WRITE_TLB)
@@ -37,7 +55,7 @@ entry:
   %size_z = call i64 @get(ptr %context, i64 $SIZE_Z)
   %count_x = call i64 @get(ptr %context, i64 $COUNT_X)
   %count_y = call i64 @get(ptr %context, i64 $COUNT_Y)
-  %chunks_done = call ptr @pointer(ptr %context, i64 $CHUNKS_DONE)
+  %chunks_done = getelementptr i64, ptr %context, i64 $CHUNKS_DONE
   %claimed = getelementptr i64, ptr %context, i64 $CLAIMED
   %finished = getelementptr i64, ptr %context, i64 $FINISHED
   %longest_at = getelementptr i64, ptr %context, i64 $LONGEST
@@ -53,7 +71,6 @@ claim:
   br i1 %any_left, label %locate, label %leave
 
 locate:
-  store i64 0, ptr %stored
   store i64 %chunk_index, ptr %chunks_ahead
   %in_job = add i64 %chunk_start, %first_group
   %first_x = urem i64 %in_job, %count_x
@@ -67,10 +84,6 @@ group:
   %GROUP_X = phi i64 [%first_x, %locate], [%next_group_x, %group_done]
   %GROUP_Y = phi i64 [%first_y, %locate], [%next_group_y, %group_done]
   %GROUP_Z = phi i64 [%first_z, %locate], [%next_group_z, %group_done]
-  %group_issues = phi i64 [0, %locate], [%issues_sum, %group_done]
-  %group_instructions = phi i64 [0, %locate], [%instructions_sum, %group_done]
-  %group_words = phi i64 [0, %locate], [%words_sum, %group_done]
-  %group_longest = phi i64 [0, %locate], [%longest_new, %group_done]
   %first_warp = mul i64 %group_index, %group_size
   %end_warp = add i64 %first_warp, %group_size
   %origin_x = mul i64 %GROUP_X, %size_x
@@ -79,14 +92,10 @@ group:
   br label %each_warp
 
 each_warp:
-  %warp = phi i64 [%first_warp, %group], [%next_warp, %warp_done]
-  %LOCAL_X = phi i64 [0, %group], [%next_x, %warp_done]
-  %LOCAL_Y = phi i64 [0, %group], [%next_y, %warp_done]
-  %LOCAL_Z = phi i64 [0, %group], [%next_z, %warp_done]
-  %issues = phi i64 [%group_issues, %group], [%issues_sum, %warp_done]
-  %instructions = phi i64 [%group_instructions, %group], [%instructions_sum, %warp_done]
-  %words = phi i64 [%group_words, %group], [%words_sum, %warp_done]
-  %longest = phi i64 [%group_longest, %group], [%longest_new, %warp_done]
+  %warp = phi i64 [%first_warp, %group], [%next_warp, %advance]
+  %LOCAL_X = phi i64 [0, %group], [%next_x, %advance]
+  %LOCAL_Y = phi i64 [0, %group], [%next_y, %advance]
+  %LOCAL_Z = phi i64 [0, %group], [%next_z, %advance]
   %GLOBAL_X = add i64 %origin_x, %LOCAL_X
   %GLOBAL_Y = add i64 %origin_y, %LOCAL_Y
   %GLOBAL_Z = add i64 %origin_z, %LOCAL_Z
@@ -98,6 +107,19 @@ each_warp:
   %SHARED_BASE = add i64 %shared, %shared_offset
   %resume = getelementptr [$WIDTH x i64], ptr %resumes, i64 %warp
   %registers = getelementptr [$SAVED_WORDS x i32], ptr %all_registers, i64 %warp
+  store i64 0, ptr %stored
+  %next_gang = load i64, ptr %next_gang_at
+  %is_due = icmp uge i64 %warp, %next_gang
+  %gang_end = add i64 %LOCAL_X, $GANG
+  %gang_fits = icmp ule i64 %gang_end, %size_x
+  %may_gang = and i1 %is_due, %gang_fits
+  br i1 %may_gang, label %in_gangs, label %singly
+
+in_gangs:
+  %ganged = call i64 %gangs(ptr %context, ptr %own, ptr %gang_windows, i64 %warp, i64 %LOCAL_X, i64 %LOCAL_Y, i64 %LOCAL_Z, i64 %GROUP_X, i64 %GROUP_Y, i64 %GROUP_Z, i64 %SHARED_BASE)
+  br label %advance
+
+singly:
   %is_fresh = icmp ne i64 %fresh, 0
   br i1 %is_fresh, label %start, label %paused, !prof !1
 
@@ -116,15 +138,12 @@ fault:
 
 warp_done:
   %counts = phi i64 [%fault_counts, %fault], $ENDINGS
-  %own_issues = lshr i64 %counts, $ISSUES_SHIFT
-  %shifted_counts = lshr i64 %counts, $COUNT_BITS
-  %own_instructions = and i64 %shifted_counts, $COUNT_MASK
-  %own_words = and i64 %counts, $COUNT_MASK
-  %issues_sum = add i64 %issues, %own_issues
-  %instructions_sum = add i64 %instructions, %own_instructions
-  %words_sum = add i64 %words, %own_words
-  %longest_new = call i64 @llvm.umax.i64(i64 %longest, i64 %own_issues)
-  %after_x = add i64 %LOCAL_X, 1
+  call void @count(ptr %own, i64 %counts, ptr %stored, i64 1)
+  br label %advance
+
+advance:
+  %step = phi i64 [1, %warp_done], [%ganged, %in_gangs]
+  %after_x = add i64 %LOCAL_X, %step
   %row_ends = icmp eq i64 %after_x, %size_x
   %next_x = select i1 %row_ends, i64 0, i64 %after_x
   %step_y = zext i1 %row_ends to i64
@@ -133,7 +152,7 @@ warp_done:
   %next_y = select i1 %plane_ends, i64 0, i64 %after_y
   %step_z = zext i1 %plane_ends to i64
   %next_z = add i64 %LOCAL_Z, %step_z
-  %next_warp = add i64 %warp, 1
+  %next_warp = add i64 %warp, %step
   %more_warps = icmp ult i64 %next_warp, %end_warp
   br i1 %more_warps, label %each_warp, label %group_done
 
@@ -152,16 +171,19 @@ group_done:
   br i1 %more_groups, label %group, label %chunk_done
 
 chunk_done:
-  call void @tally(ptr %context, i64 $ISSUES, i64 %issues_sum)
-  call void @tally(ptr %context, i64 $INSTRUCTIONS, i64 %instructions_sum)
-  call void @tally(ptr %context, i64 $WORDS_MOVED, i64 %words_sum)
-  %stored_sum = load i64, ptr %stored
-  call void @tally(ptr %context, i64 $WORDS_STORED, i64 %stored_sum)
-  %old_longest = atomicrmw umax ptr %longest_at, i64 %longest_new monotonic
+  call void @tally(ptr %context, i64 $ISSUES, ptr %own, i64 $OWN_ISSUES)
+  call void @tally(ptr %context, i64 $INSTRUCTIONS, ptr %own, i64 $OWN_INSTRUCTIONS)
+  call void @tally(ptr %context, i64 $WORDS_MOVED, ptr %own, i64 $OWN_WORDS_MOVED)
+  call void @tally(ptr %context, i64 $WORDS_STORED, ptr %own, i64 $OWN_WORDS_STORED)
+  %longest = call i64 @take(ptr %own, i64 $OWN_LONGEST)
+  %old_longest = atomicrmw umax ptr %longest_at, i64 %longest monotonic
+  %states = call i64 @take(ptr %own, i64 $OWN_STATES)
+  %states_at = getelementptr i64, ptr %context, i64 $STATES
+  %old_states = atomicrmw or ptr %states_at, i64 %states monotonic
   %done_at = getelementptr i8, ptr %chunks_done, i64 %chunk_index
   store atomic i8 1, ptr %done_at release, align 1
   %chunk_groups = sub i64 %chunk_end, %chunk_start
-  call void @tally(ptr %context, i64 $FINISHED, i64 %chunk_groups)
+  %old_finished = atomicrmw add ptr %finished, i64 %chunk_groups acq_rel
   br label %claim
 
 leave:

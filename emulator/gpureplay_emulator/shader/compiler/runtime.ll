@@ -121,24 +121,6 @@ done:
   ret i64 -1
 }
 
-; Only the first store marks a page, or cores would fight over the flags.
-define internal void @mark(ptr %context, i64 %offset, i1 %write) alwaysinline {
-entry:
-  br i1 %write, label %look, label %done
-look:
-  %written = call ptr @pointer(ptr %context, i64 $WRITTEN)
-  %page = lshr i64 %offset, 12
-  %flag_at = getelementptr i8, ptr %written, i64 %page
-  %flag = load i8, ptr %flag_at
-  %marked = icmp ne i8 %flag, 0
-  br i1 %marked, label %done, label %set, !prof !1
-set:
-  store i8 1, ptr %flag_at
-  br label %done
-done:
-  ret void
-}
-
 ; Moves one located thread's bytes between RAM and its cells from `row` on, `unit` at a time.
 define internal void @copy(ptr %context, ptr %buffer, i64 %row, i16 %thread, ptr %offsets, i64 %size, i1 %wraps, i1 %write, i64 %unit) alwaysinline {
 entry:
@@ -395,7 +377,7 @@ define internal i128 @updated(i32 %how, i128 %old, i128 %a, i128 %b) alwaysinlin
 ; in order. `chunks_ahead` counts those that are not yet known to be done.
 define internal void @await_turn(ptr %context, ptr %chunks_ahead) alwaysinline {
 entry:
-  %chunks_done = call ptr @pointer(ptr %context, i64 $CHUNKS_DONE)
+  %chunks_done = getelementptr i64, ptr %context, i64 $CHUNKS_DONE
   br label %count
 count:
   %ahead = load i64, ptr %chunks_ahead
@@ -570,15 +552,13 @@ done:
   ret i64 %bytes
 }
 
-; Makes a window show a burst: in RAM if its pages are adjacent there, and otherwise, for this once,
-; in `buffer`. The plan holds the burst's size, its count of loads, and each load's offset and size.
-; The verdict is the first load that faults, or else the count.
-define preserve_allcc void @move_window(ptr %context, i64 %start, ptr %plan, ptr %window, ptr %buffer, ptr %verdict) nounwind {
+; Makes a window show the adjacent pages around a burst, if they go on for `extent` bytes beyond it.
+; If not, it shows nothing.
+define internal i1 @show(ptr %context, i64 %start, i64 %size, i64 %extent, ptr %window) alwaysinline {
 entry:
   %room_at = getelementptr i64, ptr %window, i64 1
   %shift_at = getelementptr i64, ptr %window, i64 2
-  %size = call i64 @planned(ptr %plan, i64 0)
-  %count = call i64 @planned(ptr %plan, i64 1)
+  store i64 0, ptr %room_at
   %tlb = call ptr @pointer(ptr %context, i64 $READ_TLB)
   %offset = call i64 @look_up(ptr %tlb, i64 %start)
   %shift = sub i64 %offset, %start
@@ -586,8 +566,9 @@ entry:
   %above = call i64 @reach(ptr %context, i64 %page, i64 %shift, i1 true)
   %in_page = and i64 %start, 4095
   %needed = add i64 %in_page, %size
-  %fits = icmp ule i64 %needed, %above
-  br i1 %fits, label %direct, label %indirect
+  %available = call i64 @llvm.usub.sat.i64(i64 %above, i64 %extent)
+  %fits = icmp ule i64 %needed, %available
+  br i1 %fits, label %direct, label %done
 direct:
   %previous = sub i64 %page, 4096
   %below = call i64 @reach(ptr %context, i64 %previous, i64 %shift, i1 false)
@@ -600,12 +581,27 @@ direct:
   store i64 %first, ptr %window
   store i64 %room, ptr %room_at
   store i64 %to_ram, ptr %shift_at
+  br label %done
+done:
+  ret i1 %fits
+}
+
+; Makes a window show a burst: in RAM if its pages are adjacent there, and otherwise, for this once,
+; in `buffer`. The plan holds the burst's size, its count of loads, and each load's offset and size.
+; The verdict is the first load that faults, or else the count.
+define preserve_allcc void @move_window(ptr %context, i64 %start, ptr %plan, ptr %window, ptr %buffer, ptr %verdict) nounwind {
+entry:
+  %shift_at = getelementptr i64, ptr %window, i64 2
+  %size = call i64 @planned(ptr %plan, i64 0)
+  %count = call i64 @planned(ptr %plan, i64 1)
+  %fits = call i1 @show(ptr %context, i64 %start, i64 %size, i64 0, ptr %window)
+  br i1 %fits, label %direct, label %indirect
+direct:
   store i64 %count, ptr %verdict
   ret void
 indirect:
   %host = ptrtoint ptr %buffer to i64
   %to_buffer = sub i64 %host, %start
-  store i64 0, ptr %room_at
   store i64 %to_buffer, ptr %shift_at
   br label %copy
 copy:
@@ -633,4 +629,72 @@ define internal i64 @planned(ptr %plan, i64 %index) alwaysinline {
   %short = load i16, ptr %at
   %word = zext i16 %short to i64
   ret i64 %word
+}
+
+; The rest serves gangs.
+
+define preserve_allcc void @widen_window(ptr %context, i64 %start, i64 %size, i64 %extent, ptr %window) nounwind {
+  %fits = call i1 @show(ptr %context, i64 %start, i64 %size, i64 %extent, ptr %window)
+  ret void
+}
+
+define internal i1 @put_all(ptr %context, ptr %scattered, i64 %size, ptr %log) alwaysinline {
+entry:
+  %padded = add i64 %size, 3
+  %stride = and i64 %padded, -4
+  %words = getelementptr i8, ptr %scattered, i64 64
+  br label %one
+one:
+  %thread = phi i64 [0, %entry], [%next, %one]
+  %address_at = getelementptr i64, ptr %scattered, i64 %thread
+  %address = load i64, ptr %address_at
+  %distance = mul i64 %thread, %stride
+  %data = getelementptr i8, ptr %words, i64 %distance
+  %stored = call i1 @put(ptr %context, i64 %address, ptr %data, i64 %size, ptr %log)
+  %next = add i64 %thread, 1
+  %more = icmp ult i64 %next, $GANG
+  %again = and i1 %stored, %more
+  br i1 %again, label %one, label %done
+done:
+  ret i1 %stored
+}
+
+; `scattered` has each thread's address, and from byte 64 on their words. Gives 0 if one fails.
+define i64 @put_each(ptr %context, ptr %scattered, i64 %size, ptr %log) nounwind {
+entry:
+  switch i64 %size, label %other [i64 4, label %word i64 16, label %vector]
+word:
+  %words = call i1 @put_all(ptr %context, ptr %scattered, i64 4, ptr %log)
+  br label %done
+vector:
+  %vectors = call i1 @put_all(ptr %context, ptr %scattered, i64 16, ptr %log)
+  br label %done
+other:
+  %others = call i1 @put_all(ptr %context, ptr %scattered, i64 %size, ptr %log)
+  br label %done
+done:
+  %stored = phi i1 [%words, %word], [%vectors, %vector], [%others, %other]
+  %verdict = zext i1 %stored to i64
+  ret i64 %verdict
+}
+
+define i64 @undo(ptr %context, ptr %log) nounwind {
+entry:
+  %all = load i64, ptr %log
+  br label %next
+next:
+  %used = phi i64 [%all, %entry], [%less, %one]
+  %any = icmp ne i64 %used, 0
+  br i1 %any, label %one, label %done
+one:
+  %old = getelementptr i8, ptr %log, i64 %used
+  %place_at = getelementptr i8, ptr %old, i64 64
+  %size_at = getelementptr i8, ptr %old, i64 72
+  %place = load ptr, ptr %place_at
+  %size = load i64, ptr %size_at
+  call void @llvm.memcpy.p0.p0.i64(ptr %place, ptr %old, i64 %size, i1 false)
+  %less = sub i64 %used, 128
+  br label %next
+done:
+  ret i64 0
 }

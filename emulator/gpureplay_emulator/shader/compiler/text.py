@@ -49,6 +49,8 @@ class Writer:
         self.declarations: set[str] = set()
         self.block = ""
         self._names = 0
+        self._picks: dict[str, tuple[Term, list[int]]] = {}
+        """What each shuffle took from where. LLVM would not merge them from block to block."""
 
     def fresh(self, prefix: str = "%v") -> str:
         self._names += 1
@@ -107,12 +109,21 @@ class Writer:
         """One that gives nothing back, and spares its caller from saving any register."""
         self.line(self._call(f"preserve_allcc void @{function}", "cold ", args))
 
-    def _call(self, callee: str, attributes: str, args: tuple[Term, ...]) -> str:
-        args = Term("ptr", 1, "%context"), *args
+    def need(self, callee: str, *types: str, attributes: str = "") -> None:
         self.calls.add(callee.partition("@")[2])
-        types = ", ".join(arg.type for arg in args)
-        self.declarations.add(f"declare {callee}({types}) {attributes}nounwind")
-        return f"call {callee}({', '.join(map(str, args))})"
+        self.declarations.add(f"declare {callee}({', '.join(['ptr', *types])}) {attributes}nounwind")
+
+    def _call(self, callee: str, attributes: str, args: tuple[Term, ...]) -> str:
+        self.need(callee, *(arg.type for arg in args), attributes=attributes)
+        return f"call {callee}({', '.join(['ptr %context', *map(str, args)])})"
+
+    def reduce(self, operation: str, vector: Term) -> Term:
+        callee = f"{vector.element} @llvm.vector.reduce.{operation}.v{vector.width}{vector.element}"
+        self.declarations.add(f"declare {callee}({vector.type})")
+        return self.value(vector.element, 1, f"call {callee}({vector})")
+
+    def everywhere(self, conditions: Term) -> Term:
+        return self.binary("icmp eq", self.mask(conditions), -1)
 
     def widen(self, a: Term, element: str) -> Term:
         return a if a.element == element else self.cast("zext", a, element)
@@ -123,10 +134,65 @@ class Writer:
         return self.value(element, 1, f"bitcast {conditions} to {element}")
 
     def shuffle(self, vector: Term, order: list[int]) -> Term:
-        if vector.width == 1:
-            return vector
-        shuffle = f"shufflevector {vector}, {vector.type} poison, {indices(order)}"
-        return self.value(vector.element, len(order), shuffle)
+        return vector if vector.width == 1 else self._pick([(vector, n) for n in order])
+
+    def _pick(self, elements: list[tuple[Term, int]]) -> Term:
+        """A vector made of elements of others."""
+        for place, (vector, index) in enumerate(elements):
+            if vector.name in self._picks:
+                source, order = self._picks[vector.name]
+                elements[place] = source, order[index]
+        if transposed := self._transposed(elements):
+            return transposed
+        result, count = None, len(elements)
+        for source in dict.fromkeys(vector for vector, _ in elements):
+            order = [index if vector == source else 0 for vector, index in elements]
+            shuffle = f"shufflevector {source}, {source.type} poison, {indices(order)}"
+            placed = self.value(source.element, count, shuffle)
+            self._picks[placed.name] = source, order
+            if result:
+                blend = indices(n + count * (each[0] == source) for n, each in enumerate(elements))
+                placed = self.value(source.element, count, f"shufflevector {result}, {placed}, {blend}")
+            result = placed
+        assert result
+        return result
+
+    def _transposed(self, elements: list[tuple[Term, int]]) -> Term | None:
+        """One word of each thread's four vectors, by two steps of which the other words share one."""
+        sources, word = [vector for vector, _ in elements[:4]], elements[0][1]
+        starts = range(0, sources[0].width, 4)
+        wanted = [(source, start + word) for start in starts for source in sources]
+        if elements != wanted or len({source.width for source in sources}) > 1:
+            return None
+
+        def merge(a: Term, b: Term, order: tuple[int, ...]) -> Term:
+            picks = indices(start + n for start in starts for n in order)
+            return self.value(a.element, a.width, f"shufflevector {a}, {b}, {picks}")
+
+        n, other = word & 2, len(elements)
+        pairs = [merge(*sources[at : at + 2], (n, other + n, n + 1, other + n + 1)) for at in (0, 2)]
+        n = 2 * (word & 1)
+        return merge(pairs[0], pairs[1], (n, n + 1, other + n, other + n + 1))
+
+    def concatenate(self, parts: list[Term]) -> Term:
+        if parts[0].width == 1:
+            return self.gather(parts)
+        if len(parts) > 2:
+            parts = [self.concatenate(parts[:2]), self.concatenate(parts[2:])]
+        order = indices(range(2 * parts[0].width))
+        return self.value(parts[0].element, order.width, f"shufflevector {parts[0]}, {parts[1]}, {order}")
+
+    def part(self, vector: Term, index: int, length: int) -> Term:
+        """One of the parts that were concatenated."""
+        if length == 1:
+            return self.lane(vector, index)
+        return self.shuffle(vector, list(range(index * length, (index + 1) * length)))
+
+    def column(self, vector: Term, index: int, count: int) -> Term:
+        """One of the `count` lanes that were gathered."""
+        if vector.width == count:
+            return self.lane(vector, index)
+        return self.shuffle(vector, list(range(index, vector.width, count)))
 
     def spread(self, scalar: Term, width: int) -> Term:
         if width == 1:
@@ -140,8 +206,11 @@ class Writer:
         return self.value(vector.element, 1, f"extractelement {vector}, i32 {index}")
 
     def gather(self, lanes: list[Term]) -> Term:
+        """Lanes that are vectors themselves take turns."""
         if len(lanes) == 1:
             return lanes[0]
+        if lanes[0].width > 1:
+            return self._pick([(lane, n) for n in range(lanes[0].width) for lane in lanes])
         vector = Term(lanes[0].element, len(lanes), "poison")
         for index, lane in enumerate(lanes):
             insertion = f"insertelement {vector}, {lane}, i32 {index}"

@@ -72,6 +72,42 @@ def _split(address: Node) -> tuple[Node, int]:
     return address, (distance + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
+def load_words(out: Writer, place: Term, size: int) -> Term:
+    count = word_count(size)
+    vector = vector_type("i32", count)
+    if size % 4 == 0:
+        return out.value("i32", count, f"load {vector}, {place}, align 1")
+    bits = out.value(f"i{8 * size}", 1, f"load i{8 * size}, {place}, align 1")
+    return out.value("i32", count, f"bitcast {out.widen(bits, f'i{32 * count}')} to {vector}")
+
+
+class Windows:
+    """They take `size` bytes of the host's stack at `%windows`, zeroed."""
+
+    def __init__(self, out: Writer) -> None:
+        self._out = out
+        self._indices: dict[tuple[int, int], int] = {}
+
+    @property
+    def size(self) -> int:
+        return 8 * WINDOW_WORDS * len(self._indices)
+
+    def new(self, burst_size: int) -> Term:
+        key = min(len(self._indices), _OWN_WINDOWS), burst_size
+        index = self._indices.setdefault(key, len(self._indices))
+        return self._out.at(Term("ptr", 1, "%windows"), 8 * WINDOW_WORDS * index)
+
+    def measure(self, window: Term, start: Term) -> tuple[Term, Term]:
+        """How far into the window a burst starts, and the distance that it must stay below."""
+        out = self._out
+        first, room = (out.value("i64", 1, f"load i64, {out.at(window, at)}") for at in (0, 8))
+        return out.binary("sub", start, first), room
+
+    def place(self, window: Term, start: Term) -> Term:
+        out = self._out
+        return out.at(out.value("ptr", 1, f"load ptr, {out.at(window, 16)}"), start)
+
+
 class PlainAccesses:
     def __init__(
         self,
@@ -87,12 +123,11 @@ class PlainAccesses:
         bursts = (burst for chain in chains for burst in find_bursts(chain, machine))
         self._bursts = {next(iter(burst.distances)): burst for burst in bursts}
         self._places: dict[Node, Term] = {}
-        self._windows: dict[tuple[int, int], int] = {}
+        self._windows = Windows(out)
 
     @property
     def window_bytes(self) -> int:
-        """How much of the host's stack it needs at `%windows`, zeroed."""
-        return 8 * WINDOW_WORDS * len(self._windows)
+        return self._windows.size
 
     def emit(self, node: Node) -> None:
         (self._load if node.op is Op.LOAD else self._store)(node)
@@ -100,16 +135,8 @@ class PlainAccesses:
     def _load(self, node: Node) -> None:
         if node in self._bursts:
             self._check(self._bursts[node])
-        out, count, place = self._out, word_count(node.imm), self._places.pop(node)
-        vector = vector_type("i32", count)
-        if node.imm % 4:
-            bits = out.value(f"i{8 * node.imm}", 1, f"load i{8 * node.imm}, {place}, align 1")
-            words = out.value(
-                "i32", count, f"bitcast {out.widen(bits, f'i{32 * count}')} to {vector}"
-            )
-        else:
-            words = out.value("i32", count, f"load {vector}, {place}, align 1")
-        self._values.words[node] = [out.lane(words, n) for n in range(count)]
+        words = load_words(self._out, self._places.pop(node), node.imm)
+        self._values.words[node] = [self._out.lane(words, n) for n in range(words.width)]
 
     def _store(self, node: Node) -> None:
         out, size = self._out, node.imm
@@ -140,26 +167,18 @@ class PlainAccesses:
         out.label(done)
 
     def _check(self, burst: Burst) -> None:
-        out = self._out
-        key = min(len(self._windows), _OWN_WINDOWS), burst.size
-        index = self._windows.setdefault(key, len(self._windows))
-        window = [
-            out.at(Term("ptr", 1, "%windows"), 8 * (WINDOW_WORDS * index + word))
-            for word in range(WINDOW_WORDS)
-        ]
+        out, window = self._out, self._windows.new(burst.size)
         start = out.binary("add", self._values.bits((burst.base,)), burst.start)
-        first, room = (out.value("i64", 1, f"load i64, {word}") for word in window[:2])
-        inside = out.binary("icmp ult", out.binary("sub", start, first), room)
+        inside = out.binary("icmp ult", *self._windows.measure(window, start))
         slow, done = out.fresh("b"), out.fresh("b")
         out.line(f"br {inside}, label %{done}, label %{slow}, {LIKELY}")
 
         out.label(slow)
         offsets = {load: distance - burst.start for load, distance in burst.distances.items()}
-        self._move_window(window[0], start, burst.size, offsets, done)
+        self._move_window(window, start, burst.size, offsets, done)
 
         out.label(done)
-        shift = out.value("ptr", 1, f"load ptr, {window[2]}")
-        place = out.at(shift, start)
+        place = self._windows.place(window, start)
         self._places |= {load: out.at(place, offset) for load, offset in offsets.items()}
 
     def _move_window(
