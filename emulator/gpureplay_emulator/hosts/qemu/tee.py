@@ -88,4 +88,4 @@ def firmware(linux: Linux, folder: Path, chip: Chip, pin: str) -> Firmware:
 
 
 def _make() -> list[str]:
-    return ["make", f"-j{os.cpu_count() or 1}", f"CROSS_COMPILE={CROSS_PREFIX}"]
+    return ["make", f"-j{len(os.sched_getaffinity(0))}", f"CROSS_COMPILE={CROSS_PREFIX}"]
