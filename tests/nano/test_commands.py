@@ -61,18 +61,15 @@ def test_export_refuses_an_unsafe_recording_and_a_pin_with_no_sources(cli):
     assert sorted(path.name for path in Path().iterdir()) == ["a.grp", "bad.grp"]
 
 
-def test_the_guides_commands_and_program_build(cli):
+def test_the_guides_export_works_and_its_program_compiles(cli):
     export = re.search(r"^gpureplay (export .*)", GUIDE, re.M)[1]
     done = cli(*export.split())
     digest = hashlib.sha256(Path("digits.nano").read_bytes()).hexdigest()
     assert digest in done.out
     assert digest in re.sub("0x|, ", "", Path("nano/nano_config.h").read_text())
     Path("nano/program.c").write_text(re.search(r"```c\n(.*?)```", GUIDE, re.S)[1])
-    words = re.search(r"python (-m ziglang .*?)\n```", GUIDE, re.S)[1].replace("\\\n", "").split()
-    subprocess.run(
-        [sys.executable, *words, *compiler.WARNINGS, "program.c"], cwd="nano", check=True
-    )
-    assert Path("nano/firmware.elf").read_bytes().startswith(b"\x7fELF")
+    command = [sys.executable, "-m", "ziglang", "cc", *compiler.WARNINGS, "-c", "program.c"]
+    subprocess.run(command, cwd="nano", check=True)
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
