@@ -111,7 +111,9 @@ def test_the_guest_dies_with_the_command(number, status):
             return not qemu.read_bytes()  # A zombie has no command line.
         return True
 
-    start = "import gpureplay_tui.launch as go; go.command_line()"
+    # A test run in the background inherits a SIGINT that is ignored.
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    start += "import gpureplay_tui.launch as go; go.command_line()"
     arguments = ["replay", "digits", "--nano=kernel", "--repeat=9999"]
     with subprocess.Popen([sys.executable, "-c", start, *arguments]) as command:
         try:
@@ -119,6 +121,9 @@ def test_the_guest_dies_with_the_command(number, status):
             time.sleep(0.5)
         finally:
             command.send_signal(number)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                command.wait(60)
+            command.terminate()
     assert command.returncode in (status, -number)
     _wait_until(has_gone)
 
