@@ -96,7 +96,11 @@ class EmulatedGpu(ABC):
 
     def _access_bus(self) -> None:
         clock = self.clock
-        if clock.jitter or (end := clock.now + REGISTER_ACCESS) >= clock.next_due or self._is_working():
+        if (
+            clock.jitter
+            or (end := clock.now + REGISTER_ACCESS) >= clock.next_due
+            or self._is_working()
+        ):
             self.sleep(clock.with_jitter(REGISTER_ACCESS))
         else:
             clock.now = end  # Most accesses find nothing going on.

@@ -30,6 +30,7 @@ from gpureplay_emulator.shader.cache import compile_watcher
 from support.bench import Bench, per_thread
 compile_watcher.set(lambda: nullcontext(print("compiling", flush=True)))
 """
+COMPILING = ["compiling"] * 2  # For single threads, and for gangs.
 SQUARES = PRELUDE + "print(per_thread('*IMUL.i32 r4, r0, r0', [[3], [5]])[:, 0])"
 ENDLESS = f"""{PRELUDE}
 bench = Bench()
@@ -58,21 +59,21 @@ def squares(cache, executor="compiler"):
 
 
 def test_the_cache_spares_a_second_compilation_and_mends_itself(tmp_path):
-    assert squares(tmp_path) == ["compiling", "[ 9 25]"]
+    assert squares(tmp_path) == [*COMPILING, "[ 9 25]"]
     assert squares(tmp_path) == ["[ 9 25]"]
     files = list(tmp_path.glob("*/*"))
-    assert len(files) == 4
+    assert len(files) == 5
     for path in files:
         data = bytearray(path.read_bytes())
         data[len(data) // 2] ^= 1
         path.write_bytes(data)
-    assert squares(tmp_path) == ["compiling", "[ 9 25]"]
+    assert squares(tmp_path) == [*COMPILING, "[ 9 25]"]
     assert squares(tmp_path) == ["[ 9 25]"]
 
 
 def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path):
     (tmp_path / "file").touch()  # Permissions would not stop root.
-    assert squares(tmp_path / "file" / "cache") == ["compiling", "[ 9 25]"]
+    assert squares(tmp_path / "file" / "cache") == [*COMPILING, "[ 9 25]"]
 
 
 def test_a_short_job_is_not_worth_compiling(tmp_path):
@@ -90,7 +91,7 @@ def test_ctrl_c_stops_an_endless_compiled_shader(tmp_path):
         text=True,
     ) as process:
         try:
-            assert [process.stdout.readline() for _ in range(2)] == ["compiling\n", "running\n"]
+            assert [process.stdout.readline() for _ in range(3)][-1] == "running\n"
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
         finally:

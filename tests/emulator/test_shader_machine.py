@@ -20,6 +20,7 @@ from support.ir_programs import (
     REGISTERS,
     RESULTS,
     SIZE,
+    at,
     generate,
     one_block,
     run,
@@ -27,12 +28,8 @@ from support.ir_programs import (
 )
 from support.shaders import awkward_words
 
-EXECUTORS = [{"executor": "interpreter"}, *(compiled_on(level) for level in LEVELS[:2])]
-each_executor = pytest.mark.parametrize("engine", EXECUTORS, ids=["interpreter", *LEVELS[:2]])
-
-
-def at(result, address, count, dtype=np.uint32):
-    return np.frombuffer(result["memory"], dtype, count, address - BASE)
+EXECUTORS = [{"executor": "interpreter"}, *(compiled_on(level) for level in LEVELS[:3])]
+each_executor = pytest.mark.parametrize("engine", EXECUTORS, ids=["interpreter", *LEVELS[:3]])
 
 
 def applied(function, operands, engine, **options):

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from xxhash import xxh3_64_intdigest as checksum
 
 import gpureplay
 from gpureplay import DivergedError, InputError, RecordingError, Replayer
@@ -110,12 +111,10 @@ def with_constants(pages):
 def test_checkpoints_do_not_each_read_all_of_read_only_memory(monkeypatch):
     reads = []
     for every in (None, 1):
-        replayer = EmulatedReplayer(with_constants(1000), checkpoint_every=every)
-        read = Mock(wraps=replayer.gpu.read_memory)
-        monkeypatch.setattr(replayer.gpu, "read_memory", read)
-        replayer.run(IMAGE)
-        reads.append(read.call_count)
-    assert reads[1] - reads[0] < 1200
+        monkeypatch.setattr("gpureplay.replayer.integrity.checksum", read := Mock(wraps=checksum))
+        EmulatedReplayer(with_constants(1000), checkpoint_every=every).run(IMAGE)
+        reads.append(sum(len(call.args[0]) for call in read.call_args_list) // 4096)
+    assert 1000 < reads[1] - reads[0] < 1200
 
 
 @pytest.mark.parametrize("then", ["preempt@job=4", "job-hang@job=4", "save"])

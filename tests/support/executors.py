@@ -6,10 +6,16 @@ import pytest
 
 from gpureplay_emulator.shader.cache import ShaderCache
 from gpureplay_emulator.shader.compiler.target import runnable_levels
+from gpureplay_emulator.shader.tiers import Tier
 
-LEVELS = ["host", *runnable_levels()]
+LEVELS = ["host", "draft", *runnable_levels()]
 
-_cache_for = cache(ShaderCache)
+
+@cache
+def _cache_for(level):
+    shaders = ShaderCache("host" if level == "draft" else level)
+    shaders._highest = Tier.DRAFT if level == "draft" else Tier.GANGS
+    return shaders
 
 
 def compiled_on(level):

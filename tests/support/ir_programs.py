@@ -79,6 +79,10 @@ def run(program, data=b"", groups=6, observer=None, **engine):
     }
 
 
+def at(result, address, count, dtype=np.uint32):
+    return np.frombuffer(result["memory"], dtype, count, address - BASE)
+
+
 def thread_of(builder):
     row = builder.system(System.GROUP_X) * GROUP_SIZE[1] + builder.system(System.LOCAL_Y)
     return row * GROUP_SIZE[0] + builder.system(System.LOCAL_X)
@@ -95,10 +99,10 @@ _WIDTHS = [Type.I8, Type.I16, Type.I32, Type.I64]
 
 
 def generate(seed):
-    return _Generator(seed).program()
+    return Generator(seed).program()
 
 
-class _Generator:
+class Generator:
     def __init__(self, seed):
         self.choose = random.Random(seed)
         self.machine = ir.Machine((1, 16, 4, 1, 8, 2)[seed % 6], REGISTERS + 3, seed % 4 == 1)
@@ -108,7 +112,7 @@ class _Generator:
 
     def program(self):
         for register in range(REGISTERS):
-            (word,) = self.b.load((thread_of(self.b) * 4 + register) * 4 + BASE, 4)
+            (word,) = self.b.load(self.address(BASE, (thread_of(self.b) * 4 + register) * 4), 4)
             self.b.write(register, word)
             self.jump()
         for _ in range(3):
@@ -116,18 +120,21 @@ class _Generator:
         if self.faults:
             self.b.require(~(self.agreed() & 63).equals(3), 77)
         for first in range(0, REGISTERS, 4):
-            address = (thread_of(self.b) * REGISTERS + first) * 4 + RESULTS
+            address = self.address(RESULTS, (thread_of(self.b) * REGISTERS + first) * 4)
             self.b.store(address, 16, [self.b.read(first + n) for n in range(4)])
             self.jump()
         self.end(ir.End())
         return link(self.machine, self.blocks)
 
+    def address(self, start, index):
+        return index + start
+
     def begin(self, address):
-        self.address, self.b = address, Builder(flush_to_zero=self.choose.random() < 0.3)
+        self.start, self.b = address, Builder(flush_to_zero=self.choose.random() < 0.3)
 
     def end(self, exit, issues=2):
         cost = ir.Cost(issues, *(self.choose.randrange(3) for _ in range(3)))
-        self.blocks[self.address] = self.b.finish(exit, cost)
+        self.blocks[self.start] = self.b.finish(exit, cost)
 
     def jump(self, **how):
         self.end(ir.Jump(target := next(self.numbers), **how))
@@ -258,9 +265,9 @@ class _Generator:
         for start in starts:
             self.begin(start)
             self.statements(depth)
-            unfinished.append((self.address, self.b))
+            unfinished.append((self.start, self.b))
         join = next(self.numbers)
-        for self.address, self.b in unfinished:
+        for self.start, self.b in unfinished:
             self.end(ir.Jump(join))
         self.begin(join)
 
@@ -281,7 +288,7 @@ class _Generator:
         counter = REGISTERS + depth
         self.b.write(counter, (self.agreed() & 3) + 1)
         self.jump()
-        top = self.address
+        top = self.start
         self.statements(depth)
         self.b.write(counter, left := self.b.read(counter) - 1)
         after = next(self.numbers)

@@ -17,7 +17,13 @@ from attrs import define
 from gpureplay_emulator.disk_cache import DiskCache
 from gpureplay_emulator.shader.ir import Program
 from gpureplay_emulator.shader.source import Origin, Shader
-from gpureplay_emulator.shader.tiers import COSTS, LARGEST_DRAFT, START_GENERATOR, START_LINKER, Tier
+from gpureplay_emulator.shader.tiers import (
+    COSTS,
+    LARGEST_DRAFT,
+    START_GENERATOR,
+    START_LINKER,
+    Tier,
+)
 
 if TYPE_CHECKING:
     from gpureplay_emulator.shader.compiler.executor import Code, CompiledShader

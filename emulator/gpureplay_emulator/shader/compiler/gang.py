@@ -78,7 +78,9 @@ class GangGenerator(Generator):
         out = self._out
         for register, pack in self._runs(edge):
             load = f"load {vector_type('i32', len(pack))}"
-            each = [out.value("i32", len(pack), f"{load}, {at}, align 4") for at in self._own(register)]
+            each = [
+                out.value("i32", len(pack), f"{load}, {at}, align 4") for at in self._own(register)
+            ]
             value = out.concatenate(each)
             varies = pack[0] in self._values.varying
             self._values.hold(pack, Forms(value if varies else self._agreed(value)))

@@ -62,7 +62,9 @@ class GangValues(Values):
         """The first thread's value, which the others must have too."""
         out, first = self._out, self._out.lane(value, 0)
         if value.width > 1:
-            out.unless(out.everywhere(out.binary("icmp eq", value, out.spread(first, GANG))), "bail")
+            out.unless(
+                out.everywhere(out.binary("icmp eq", value, out.spread(first, GANG))), "bail"
+            )
         return first
 
     def carriers(self, pack: Pack) -> list[Carrier]:

@@ -111,7 +111,9 @@ class Writer:
 
     def need(self, callee: str, *types: str, attributes: str = "") -> None:
         self.calls.add(callee.partition("@")[2])
-        self.declarations.add(f"declare {callee}({', '.join(['ptr', *types])}) {attributes}nounwind")
+        self.declarations.add(
+            f"declare {callee}({', '.join(['ptr', *types])}) {attributes}nounwind"
+        )
 
     def _call(self, callee: str, attributes: str, args: tuple[Term, ...]) -> str:
         self.need(callee, *(arg.type for arg in args), attributes=attributes)
@@ -152,13 +154,15 @@ class Writer:
             self._picks[placed.name] = source, order
             if result:
                 blend = indices(n + count * (each[0] == source) for n, each in enumerate(elements))
-                placed = self.value(source.element, count, f"shufflevector {result}, {placed}, {blend}")
+                placed = self.value(
+                    source.element, count, f"shufflevector {result}, {placed}, {blend}"
+                )
             result = placed
         assert result
         return result
 
     def _transposed(self, elements: list[tuple[Term, int]]) -> Term | None:
-        """One word of each thread's four vectors, by two steps of which the other words share one."""
+        """One word of each thread's four vectors, in two steps. Other words share the first."""
         sources, word = [vector for vector, _ in elements[:4]], elements[0][1]
         starts = range(0, sources[0].width, 4)
         wanted = [(source, start + word) for start in starts for source in sources]
@@ -170,7 +174,8 @@ class Writer:
             return self.value(a.element, a.width, f"shufflevector {a}, {b}, {picks}")
 
         n, other = word & 2, len(elements)
-        pairs = [merge(*sources[at : at + 2], (n, other + n, n + 1, other + n + 1)) for at in (0, 2)]
+        order = n, other + n, n + 1, other + n + 1
+        pairs = [merge(sources[at], sources[at + 1], order) for at in (0, 2)]
         n = 2 * (word & 1)
         return merge(pairs[0], pairs[1], (n, n + 1, other + n, other + n + 1))
 
@@ -180,7 +185,9 @@ class Writer:
         if len(parts) > 2:
             parts = [self.concatenate(parts[:2]), self.concatenate(parts[2:])]
         order = indices(range(2 * parts[0].width))
-        return self.value(parts[0].element, order.width, f"shufflevector {parts[0]}, {parts[1]}, {order}")
+        return self.value(
+            parts[0].element, order.width, f"shufflevector {parts[0]}, {parts[1]}, {order}"
+        )
 
     def part(self, vector: Term, index: int, length: int) -> Term:
         """One of the parts that were concatenated."""
