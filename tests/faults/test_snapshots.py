@@ -67,13 +67,14 @@ def attributes_of(item):
 def walk(replayer):
     """Everything that can be reached from a replayer, by path, and the classes on the way."""
     facts, classes = {}, set()
-    paths = {id(replayer.gpu.ram.bytes): "RAM", id(replayer.recording.chip.family): "the family"}
+    ram, family = replayer.gpu.ram, replayer.recording.chip.family
+    paths = {id(ram.bytes): "RAM", id(ram.data): "RAM", id(family): "the family"}
 
     def visit(item, path):
-        if isinstance(item, PLAIN + FIXED):
-            facts[path] = item if isinstance(item, PLAIN) else id(item)
-        elif id(item) in paths:
+        if id(item) in paths:
             facts[path] = paths[id(item)]
+        elif isinstance(item, PLAIN + FIXED):
+            facts[path] = item if isinstance(item, PLAIN) else id(item)
         elif isinstance(item, np.ndarray):
             facts[path] = item.dtype, item.shape, zlib.crc32(item)
         elif isinstance(item, set):

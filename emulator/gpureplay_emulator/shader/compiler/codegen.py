@@ -40,6 +40,8 @@ def fill(name: str, **words: object) -> str:
         OTHER_BITS=~INDEX_MASK,
         THREADS=indices(threads),
         BY_WORD=indices(4 * n + word for word in range(4) for n in threads),
+        BY_THREAD=indices(ir.WIDEST_WARP * word + n for n in threads for word in range(4)),
+        **{f"FIRST_{count}": indices(range(count)) for count in (8, 32, 64)},
         CONTEXT_BYTES=ctypes.sizeof(Context),
         OWN_BYTES=8 * len(OWN_FIELDS),
         GANG=GANG,

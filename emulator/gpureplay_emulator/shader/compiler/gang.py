@@ -8,6 +8,7 @@ So a gang never faults, and changes no result.
 from collections.abc import Iterator
 
 from gpureplay_emulator.shader.batch import ENDED
+from gpureplay_emulator.shader.compiler.bursts import find_gang_bursts
 from gpureplay_emulator.shader.compiler.codegen import Generator
 from gpureplay_emulator.shader.compiler.context import GANG
 from gpureplay_emulator.shader.compiler.gang_accesses import GangAccesses
@@ -23,8 +24,11 @@ class GangGenerator(Generator):
     _values: GangValues
 
     def _prepare(self) -> None:
-        self._values = GangValues(self._out, self._chains)
-        self._accesses = GangAccesses(self._out, self._values, self._chains, self._program.machine)
+        chains = self._chains.values()
+        bursts = [burst for chain in chains for burst in find_gang_bursts(chain)]
+        stored = [node.args[0] for s in chains for node in s.nodes if node.op is Op.STORE]
+        self._values = GangValues(self._out, self._chains, [b.base for b in bursts] + stored)
+        self._accesses = GangAccesses(self._out, self._values, bursts)
 
     def _frame(self) -> tuple[str, int, dict[str, object]]:
         self._out.need("i64 @undo", "ptr")

@@ -1,23 +1,21 @@
 """A gang's loads and stores. One check covers all of its threads, and often one instruction."""
 
+from gpureplay_emulator.shader.compiler.bursts import Burst
 from gpureplay_emulator.shader.compiler.context import GANG
-from gpureplay_emulator.shader.compiler.graph import Chain, Node
+from gpureplay_emulator.shader.compiler.graph import Node
 from gpureplay_emulator.shader.compiler.lanes import GangValues, Line
 from gpureplay_emulator.shader.compiler.text import LIKELY, Term, Writer, indices
 from gpureplay_emulator.shader.compiler.values import Forms
-from gpureplay_emulator.shader.compiler.windows import Burst, Windows, find_bursts, load_words
-from gpureplay_emulator.shader.ir import Machine, Op, word_count
+from gpureplay_emulator.shader.compiler.windows import Windows, load_words
+from gpureplay_emulator.shader.ir import Op, word_count
 
 _LOG, _SCATTERED = Term("ptr", 1, "%log"), Term("ptr", 1, "%scattered")
 
 
 class GangAccesses:
-    def __init__(
-        self, out: Writer, values: GangValues, chains: dict[int, Chain], machine: Machine
-    ) -> None:
+    def __init__(self, out: Writer, values: GangValues, bursts: list[Burst]) -> None:
         self._out = out
         self._values = values
-        bursts = (burst for chain in chains.values() for burst in find_bursts(chain, machine))
         self._bursts = {next(iter(burst.distances)): burst for burst in bursts}
         self._windows = Windows(out)
         self._places: dict[Node, Line] = {}
@@ -48,6 +46,9 @@ class GangAccesses:
 
     def _check(self, burst: Burst) -> None:
         out, line = self._out, self._values.line((burst.base,))
+        if burst.index and len(burst.distances) > 1:  # The window keeps the other threads near.
+            raised = out.binary("add", self._values.line((burst.index,)).first, 1 << 30)
+            out.unless(out.binary("icmp sge", raised, 0), "bail")
         window = self._windows.new(burst.size)
         start, extent = out.binary("add", line.first, burst.start), self._values.extent(line)
         slow, done = out.fresh("b"), out.fresh("b")

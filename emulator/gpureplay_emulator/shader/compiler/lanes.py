@@ -26,13 +26,12 @@ class Line(NamedTuple):
 class GangValues(Values):
     """A line's key is an integer, or the two halves of one."""
 
-    def __init__(self, out: Writer, chains: dict[int, Chain]) -> None:
+    def __init__(self, out: Writer, chains: dict[int, Chain], addresses: list[Node]) -> None:
         super().__init__(out, list(chains.values()), 1)
         self.varying = _find_varying(chains, self._packs | self._pairs)
         self._lines: dict[Pack, Line] = {}
         self._linear: set[Pack] = set()
-        accesses = (n for s in chains.values() for n in s.nodes if n.op in (Op.LOAD, Op.STORE))
-        pending: list[Pack] = [(access.args[0],) for access in accesses]
+        pending: list[Pack] = [(address,) for address in addresses]
         while pending:
             key = self._whole(pending.pop())
             if key not in self._linear and (sources := list(self._linear_sources(key))):

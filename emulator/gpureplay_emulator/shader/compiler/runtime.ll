@@ -9,7 +9,6 @@ declare i128 @llvm.umin.i128(i128, i128)
 declare i128 @llvm.umax.i128(i128, i128)
 declare i128 @llvm.smin.i128(i128, i128)
 declare i128 @llvm.smax.i128(i128, i128)
-declare <16 x i32> @llvm.masked.gather.v16i32.v16p0(<16 x ptr>, i32, <16 x i1>, <16 x i32>)
 
 ; An offset into RAM, or at least RAM's size if the access faults.
 define internal i64 @resolve(ptr %context, i64 %address, i1 %write) noinline {
@@ -198,7 +197,7 @@ define i64 @store_bytes(ptr %context, ptr %buffer, i16 %wanted, i64 %size, i1 %w
   ret i64 %verdict
 }
 
-define i64 @store_words(ptr %context, ptr %buffer, i16 %wanted, i64 %size) nounwind {
+define internal i64 @store_words_singly(ptr %context, ptr %buffer, i16 %wanted, i64 %size) noinline {
   %verdict = call i64 @move(ptr %context, ptr %buffer, i16 %wanted, i64 %size, i1 true, i1 false, i1 true, i64 4)
   ret i64 %verdict
 }
@@ -222,10 +221,58 @@ define internal i1 @all_equal(<16 x i32> %a, <16 x i32> %b) alwaysinline {
   ret i1 %all
 }
 
+; The four words that each of some threads finds at its hop from `corner`. The hops are read as
+; volatile, since that is quicker than taking a vector apart.
+define internal <4 x i32> @of_one(ptr %corner, ptr %hops, i64 %thread) alwaysinline {
+  %hop_at = getelementptr i32, ptr %hops, i64 %thread
+  %hop = load volatile i32, ptr %hop_at
+  %at = getelementptr i8, ptr %corner, i32 %hop
+  %words = load <4 x i32>, ptr %at, align 16
+  ret <4 x i32> %words
+}
+
+define internal <8 x i32> @of_two(ptr %corner, ptr %hops, i64 %first) alwaysinline {
+  %second = add i64 %first, 1
+  %a = call <4 x i32> @of_one(ptr %corner, ptr %hops, i64 %first)
+  %b = call <4 x i32> @of_one(ptr %corner, ptr %hops, i64 %second)
+  %both = shufflevector <4 x i32> %a, <4 x i32> %b, $FIRST_8
+  ret <8 x i32> %both
+}
+
+define internal <16 x i32> @of_four(ptr %corner, ptr %hops, i64 %first) alwaysinline {
+  %third = add i64 %first, 2
+  %a = call <8 x i32> @of_two(ptr %corner, ptr %hops, i64 %first)
+  %b = call <8 x i32> @of_two(ptr %corner, ptr %hops, i64 %third)
+  %both = shufflevector <8 x i32> %a, <8 x i32> %b, $THREADS
+  ret <16 x i32> %both
+}
+
+define internal <32 x i32> @of_eight(ptr %corner, ptr %hops, i64 %first) alwaysinline {
+  %fifth = add i64 %first, 4
+  %a = call <16 x i32> @of_four(ptr %corner, ptr %hops, i64 %first)
+  %b = call <16 x i32> @of_four(ptr %corner, ptr %hops, i64 %fifth)
+  %both = shufflevector <16 x i32> %a, <16 x i32> %b, $FIRST_32
+  ret <32 x i32> %both
+}
+
+; Each thread's word from one row, or from the next if bit 2 of its address is set.
+define internal <16 x i32> @either(ptr %rows, i64 %row, <16 x i32> %addresses) alwaysinline {
+  %even_at = getelementptr <16 x i32>, ptr %rows, i64 %row
+  %odd_at = getelementptr <16 x i32>, ptr %even_at, i64 1
+  %even = load <16 x i32>, ptr %even_at, align 64
+  %odd = load <16 x i32>, ptr %odd_at, align 64
+  %bits = and <16 x i32> %addresses, splat (i32 4)
+  %is_even = icmp eq <16 x i32> %bits, zeroinitializer
+  %words = select <16 x i1> %is_even, <16 x i32> %even, <16 x i32> %odd
+  ret <16 x i32> %words
+}
+
 ; Nearly always, a warp reads from the run of adjacent pages around its first wanted thread's address.
 ; Mostly it reads one address, or neighbouring ones, which the host can do without gathering.
 define i64 @load_words(ptr %context, ptr %buffer, i16 %wanted, i64 %size) nounwind {
 entry:
+  %sorted = alloca <64 x i32>, align 64
+  %rows = getelementptr <16 x i32>, ptr %buffer, i64 $DATA_ROW
   %words = lshr i64 %size, 2
   %addresses = load <16 x i32>, ptr %buffer, align 64
   %or_last = or i16 %wanted, -32768
@@ -266,7 +313,7 @@ classify:
   %firsts = call <16 x i32> @spread(i32 %first)
   %steps = sub <16 x i32> %addresses, %firsts
   %whole = icmp eq i16 %wanted, -1
-  br i1 %whole, label %try_same, label %scattered
+  br i1 %whole, label %try_same, label %fours
 
 try_same:
   %same = call i1 @all_equal(<16 x i32> %steps, <16 x i32> zeroinitializer)
@@ -285,51 +332,123 @@ broadcast:
   br i1 %more_words, label %broadcast, label %done
 
 try_row:
-  %rows = getelementptr <16 x i32>, ptr %buffer, i64 1
   %single = icmp eq i64 %words, 1
   %by_word = shl $THREADS, splat (i32 2)
   %adjacent = call i1 @all_equal(<16 x i32> %steps, <16 x i32> %by_word)
   %is_row = and i1 %single, %adjacent
-  br i1 %is_row, label %row, label %try_quads
+  br i1 %is_row, label %row, label %fours
 row:
   %row_words = load <16 x i32>, ptr %here, align 4
   store <16 x i32> %row_words, ptr %rows, align 64
   br label %done
 
-try_quads:
-  %by_quad = shl $THREADS, splat (i32 4)
-  %spaced = call i1 @all_equal(<16 x i32> %steps, <16 x i32> %by_quad)
+; Otherwise each thread's aligned four words are loaded, and sorted into rows.
+fours:
+  %mask = bitcast i16 %wanted to <16 x i1>
   %skew = and i32 %first, 15
-  %unskewed = icmp eq i32 %skew, 0
-  %is_quads = and i1 %spaced, %unskewed
-  br i1 %is_quads, label %quads, label %scattered
-quads:
-  %all = load <64 x i32>, ptr %here, align 16
+  %back = sub i32 0, %skew
+  %corner = getelementptr i8, ptr %here, i32 %back
+  %corners = and <16 x i32> %firsts, splat (i32 -16)
+  %outer = and <16 x i32> %addresses, splat (i32 -16)
+  %any_hops = sub <16 x i32> %outer, %corners
+  %hops = select <16 x i1> %mask, <16 x i32> %any_hops, <16 x i32> zeroinitializer
+  %by_four = shl $THREADS, splat (i32 4)
+  %spaced = call i1 @all_equal(<16 x i32> %hops, <16 x i32> %by_four)
+  br i1 %spaced, label %together, label %scattered
+together:
+  %block = load <64 x i32>, ptr %corner, align 16
+  br label %sort
+scattered:
+  store volatile <16 x i32> %hops, ptr %rows, align 64
+  %lower = call <32 x i32> @of_eight(ptr %corner, ptr %rows, i64 0)
+  %upper = call <32 x i32> @of_eight(ptr %corner, ptr %rows, i64 8)
+  %joined = shufflevector <32 x i32> %lower, <32 x i32> %upper, $FIRST_64
+  br label %sort
+sort:
+  %all = phi <64 x i32> [%block, %together], [%joined, %scattered]
   %parts = shufflevector <64 x i32> %all, <64 x i32> poison, $BY_WORD
+  %skews = and <16 x i32> %addresses, splat (i32 12)
+  %unskewed = call i1 @all_equal(<16 x i32> %skews, <16 x i32> zeroinitializer)
+  %is_plain = and i1 %unskewed, %whole
+  br i1 %is_plain, label %plain, label %skewed
+plain:
   store <64 x i32> %parts, ptr %rows, align 64
   br label %done
-
-scattered:
-  %mask = bitcast i16 %wanted to <16 x i1>
-  %outer = and <16 x i32> %addresses, splat (i32 -16)
-  %from_here = sub <16 x i32> %outer, %firsts
+skewed:
+  store <64 x i32> %parts, ptr %sorted, align 64
   br label %one_row
 one_row:
-  %index = phi i64 [0, %scattered], [%next_row, %one_row]
-  %moving = phi <16 x i32> [%addresses, %scattered], [%moved, %one_row]
+  %index = phi i64 [0, %skewed], [%next_row, %one_row]
+  %moving = phi <16 x i32> [%addresses, %skewed], [%moved, %one_row]
   %next_row = add i64 %index, 1
   %moved = add <16 x i32> %moving, splat (i32 4)
-  %inner = and <16 x i32> %moving, splat (i32 12)
-  %places = add <16 x i32> %from_here, %inner
-  %pointers = getelementptr i8, ptr %here, <16 x i32> %places
-  %gathered = call <16 x i32> @llvm.masked.gather.v16i32.v16p0(<16 x ptr> %pointers, i32 4, <16 x i1> %mask, <16 x i32> zeroinitializer)
-  %gathered_at = getelementptr <16 x i32>, ptr %buffer, i64 %next_row
-  store <16 x i32> %gathered, ptr %gathered_at, align 64
+  %early = call <16 x i32> @either(ptr %sorted, i64 0, <16 x i32> %moving)
+  %late = call <16 x i32> @either(ptr %sorted, i64 2, <16 x i32> %moving)
+  %eights = and <16 x i32> %moving, splat (i32 8)
+  %is_early = icmp eq <16 x i32> %eights, zeroinitializer
+  %chosen = select <16 x i1> %is_early, <16 x i32> %early, <16 x i32> %late
+  %kept = select <16 x i1> %mask, <16 x i32> %chosen, <16 x i32> zeroinitializer
+  %kept_at = getelementptr <16 x i32>, ptr %buffer, i64 %next_row
+  store <16 x i32> %kept, ptr %kept_at, align 64
   %more_rows = icmp ult i64 %next_row, %words
   br i1 %more_rows, label %one_row, label %done
 
 singly:
   %verdict = call i64 @load_words_singly(ptr %context, ptr %buffer, i16 %wanted, i64 %size)
+  ret i64 %verdict
+done:
+  ret i64 -1
+}
+
+; Mostly a whole warp writes into one page: single words, or aligned fours that lie side by side.
+define i64 @store_words(ptr %context, ptr %buffer, i16 %wanted, i64 %size) nounwind {
+entry:
+  %rows = getelementptr <16 x i32>, ptr %buffer, i64 $DATA_ROW
+  %addresses = load <16 x i32>, ptr %buffer, align 64
+  %first = load i32, ptr %buffer
+  %firsts = call <16 x i32> @spread(i32 %first)
+  %steps = sub <16 x i32> %addresses, %firsts
+  %differences = xor <16 x i32> %addresses, %firsts
+  %other_pages = and <16 x i32> %differences, splat (i32 -4096)
+  %one_page = call i1 @all_equal(<16 x i32> %other_pages, <16 x i32> zeroinitializer)
+  %whole = icmp eq i16 %wanted, -1
+  %address = zext i32 %first to i64
+  %tlb = call ptr @pointer(ptr %context, i64 $WRITE_TLB)
+  %offset = call i64 @look_up(ptr %tlb, i64 %address)
+  %ram_size = call i64 @get(ptr %context, i64 $RAM_SIZE)
+  %hit = icmp ult i64 %offset, %ram_size
+  %simple = and i1 %one_page, %whole
+  %quick = and i1 %simple, %hit
+  br i1 %quick, label %classify, label %singly, !prof !1
+classify:
+  call void @mark(ptr %context, i64 %offset, i1 true)
+  %ram = call ptr @pointer(ptr %context, i64 $RAM)
+  %here = getelementptr i8, ptr %ram, i64 %offset
+  switch i64 %size, label %singly [i64 4, label %word i64 16, label %try_fours]
+word:
+  %thread = phi i16 [0, %classify], [%next, %word]
+  %its_address = call i64 @address_of(ptr %buffer, i16 %thread, i1 false)
+  %step = sub i64 %its_address, %address
+  %from = call ptr @cell(ptr %buffer, i64 $DATA_ROW, i16 %thread)
+  %to = getelementptr i8, ptr %here, i64 %step
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 4, i1 false)
+  %next = add i16 %thread, 1
+  %more = icmp ult i16 %next, 16
+  br i1 %more, label %word, label %done
+try_fours:
+  %by_four = shl $THREADS, splat (i32 4)
+  %spaced = call i1 @all_equal(<16 x i32> %steps, <16 x i32> %by_four)
+  %skew = and i32 %first, 15
+  %unskewed = icmp eq i32 %skew, 0
+  %is_block = and i1 %spaced, %unskewed
+  br i1 %is_block, label %block, label %singly
+block:
+  %parts = load <64 x i32>, ptr %rows, align 64
+  %all = shufflevector <64 x i32> %parts, <64 x i32> poison, $BY_THREAD
+  store <64 x i32> %all, ptr %here, align 16
+  br label %done
+singly:
+  %verdict = call i64 @store_words_singly(ptr %context, ptr %buffer, i16 %wanted, i64 %size)
   ret i64 %verdict
 done:
   ret i64 -1

@@ -3,12 +3,13 @@
 from gpureplay_emulator.shader import ir
 from gpureplay_emulator.shader.batch import ENDED
 from gpureplay_emulator.shader.compiler.accesses import Accesses
+from gpureplay_emulator.shader.compiler.bursts import WIDEST_BURST, is_plain
 from gpureplay_emulator.shader.compiler.codegen import ZERO, Generator, Phi
 from gpureplay_emulator.shader.compiler.context import fault_sites
 from gpureplay_emulator.shader.compiler.graph import Chain, Edge, Node
 from gpureplay_emulator.shader.compiler.text import Term, vector_type
 from gpureplay_emulator.shader.compiler.values import Forms, Values
-from gpureplay_emulator.shader.compiler.windows import WIDEST_BURST, PlainAccesses, is_plain
+from gpureplay_emulator.shader.compiler.windows import PlainAccesses
 
 
 class WarpGenerator(Generator):

@@ -5,71 +5,20 @@ of readable, physically adjacent pages that it last read from. One comparison th
 together with the loads that follow it at fixed distances.
 """
 
-from typing import NamedTuple
-
 from gpureplay.device import PAGE_SIZE
 from gpureplay_emulator.shader.compiler.accesses import Refuse
-from gpureplay_emulator.shader.compiler.floats import constant
+from gpureplay_emulator.shader.compiler.bursts import Burst, find_bursts
 from gpureplay_emulator.shader.compiler.graph import Chain, Node
 from gpureplay_emulator.shader.compiler.text import LIKELY, Term, Writer, vector_type
 from gpureplay_emulator.shader.compiler.values import Values
-from gpureplay_emulator.shader.ir import MAY_FAULT, Machine, Op, Type, word_count
+from gpureplay_emulator.shader.ir import Machine, Op, word_count
 from gpureplay_emulator.shader.translation import PAGE_BITS
 
-WIDEST_BURST = 1024
 WINDOW_WORDS = 3
 """Its first address, how many addresses a burst may start at, and the host's address less ours."""
 
 _BUFFER, _VERDICT = Term("ptr", 1, "%buffer"), Term("ptr", 1, "%verdict")
 _OWN_WINDOWS = 1024  # They live on the host's stack, so the loads of a huge shader share them.
-
-
-class Burst(NamedTuple):
-    """Loads from one base, with no other access between them, and each one's distance from it."""
-
-    base: Node
-    distances: dict[Node, int]
-
-    @property
-    def start(self) -> int:
-        return min(self.distances.values())
-
-    @property
-    def size(self) -> int:
-        return max(at + load.imm for load, at in self.distances.items()) - self.start
-
-
-def is_plain(node: Node, machine: Machine) -> bool:
-    return (
-        node.op in (Op.LOAD, Op.STORE)
-        and (machine.warp, machine.wraps) == (1, False)
-        and (node.args[0].type, constant(node.args[1])) == (Type.I64, 1)
-    )
-
-
-def find_bursts(chain: Chain, machine: Machine) -> list[Burst]:
-    bursts: list[Burst] = []
-    open_to_more = False
-    for node in chain.nodes:
-        joins = node.op is Op.LOAD and is_plain(node, machine)
-        if joins:
-            base, distance = _split(node.args[0])
-            if open_to_more and bursts[-1].base is base:
-                longer = Burst(base, bursts[-1].distances | {node: distance})
-                if longer.size <= WIDEST_BURST:
-                    bursts[-1] = longer
-                    continue
-            bursts.append(Burst(base, {node: distance}))
-        if node.op in MAY_FAULT:
-            open_to_more = joins
-    return bursts
-
-
-def _split(address: Node) -> tuple[Node, int]:
-    distance = 0
-    while address.op is Op.ADD and address.args[1].op is Op.CONSTANT:
-        address, distance = address.args[0], distance + address.args[1].imm
-    return address, (distance + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 def load_words(out: Writer, place: Term, size: int) -> Term:
