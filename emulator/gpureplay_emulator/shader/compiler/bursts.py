@@ -15,7 +15,7 @@ class Burst(NamedTuple):
 
     base: Node
     distances: dict[Node, int]
-    index: Node | None = None
+    subscript: Node | None = None
     """The distances hold only if this integer is far from overflowing."""
 
     @property

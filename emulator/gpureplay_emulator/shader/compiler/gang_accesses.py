@@ -46,8 +46,8 @@ class GangAccesses:
 
     def _check(self, burst: Burst) -> None:
         out, line = self._out, self._values.line((burst.base,))
-        if burst.index and len(burst.distances) > 1:  # The window keeps the other threads near.
-            raised = out.binary("add", self._values.line((burst.index,)).first, 1 << 30)
+        if burst.subscript and len(burst.distances) > 1:  # The window keeps the other threads near.
+            raised = out.binary("add", self._values.line((burst.subscript,)).first, 1 << 30)
             out.unless(out.binary("icmp sge", raised, 0), "bail")
         window = self._windows.new(burst.size)
         start, extent = out.binary("add", line.first, burst.start), self._values.extent(line)

@@ -120,6 +120,11 @@ class Thread:
         return self._workgroup
 
 
+def is_certain(condition: Bool | bool) -> bool:
+    """Whether it is known to hold in every thread, before the kernel runs."""
+    return condition if isinstance(condition, bool) else bool(condition._known)
+
+
 def number_of(thread: Thread, dtype: str, number: float) -> Any:
     """A constant of the kind that such a tensor's elements are."""
     kind = ELEMENTS[dtype].kind

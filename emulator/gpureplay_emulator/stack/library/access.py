@@ -174,7 +174,10 @@ class Gather:
     def __getitem__(self, at: int) -> Element:
         if at not in self._loaded:
             count = 1 + max(n for n in range(MAX_VECTOR) if at + n in self._wanted)
-            self._loaded.update(enumerate(self._pointer.load(self._index + at, count), at))
+            first = at + count - MAX_VECTOR  # A short last run overlaps, to be a whole vector.
+            first = first if count > 1 and first in self._wanted else at
+            run = self._pointer.load(self._index + first, at + count - first)
+            self._loaded = dict(enumerate(run, first)) | self._loaded
         return self._loaded[at]
 
 

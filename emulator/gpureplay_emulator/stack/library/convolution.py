@@ -1,11 +1,12 @@
 """Convolution over any number of axes, with channels first.
 
 A thread keeps 4 output channels of 4 neighbouring positions in registers. The input is padded
-beforehand, so the inner loop is loads and multiply-adds without a bounds check.
+beforehand, so the inner loop is loads and multiply-adds without a bounds check, unless so few
+filters read it that checking is less work.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, product
 from typing import Any
 
@@ -15,8 +16,11 @@ from attrs import frozen
 from gpureplay.replayer.arrays import Array
 from gpureplay.text import format_shape
 from gpureplay_emulator.stack.language.pointer import Pointer
+from gpureplay_emulator.stack.language.program import MAX_VECTOR
 from gpureplay_emulator.stack.language.thread import Thread, number_of
+from gpureplay_emulator.stack.language.values import Int
 from gpureplay_emulator.stack.library.access import (
+    Element,
     Gather,
     Launcher,
     Strides,
@@ -31,7 +35,7 @@ from gpureplay_emulator.stack.library.access import (
     unravel,
 )
 from gpureplay_emulator.stack.library.finish import AS_IT_IS, Finish, Formula
-from gpureplay_emulator.stack.library.padding import pad
+from gpureplay_emulator.stack.library.padding import load_padded, pad
 from gpureplay_emulator.stack.library.summation import DOT_PRODUCT, Sums, ZeroPoints, less
 from gpureplay_emulator.stack.library.window import Slide
 from gpureplay_emulator.stack.tensor import Shape, Tensor
@@ -90,15 +94,12 @@ def convolve(
     result = gpu.empty(
         (x.shape[0], filters, *(slide.positions for slide in slides)), finish.dtype or x.dtype
     )
-    if any(slide.padded != slide.size for slide in slides):
-        x = pad(
-            gpu,
-            x,
-            [(0, 0), (0, 0), *((slide.before, slide.after) for slide in slides)],
-            zeros[0] or 0,
-        )
-    moves = tuple(Slide(s.padded, s.taps, s.stride, s.dilation) for s in slides)
-    if all(move.taps == move.stride == 1 for move in moves):  # Rows then make no difference.
+    moves = tuple(slides)
+    if filters // groups > MAX_VECTOR or not x.size:
+        margins = [(0, 0), (0, 0), *((slide.before, slide.after) for slide in slides)]
+        x = pad(gpu, x, margins, zeros[0] or 0)
+        moves = tuple(Slide(s.padded, s.taps, s.stride, s.dilation) for s in slides)
+    if all(move == Slide(move.size) for move in moves):  # Rows then make no difference.
         moves = (Slide(math.prod(x.shape[2:])),)
 
     *outer, width = (move.positions for move in moves)
@@ -129,6 +130,53 @@ def _interleave(weights: Array, groups: int, tiling: Tiling) -> Array:
     return by_group[:, starts[:, None] + np.arange(tiling.length)].swapaxes(-1, -2)
 
 
+def _unrolled(taps: Sequence[int]) -> list[int]:
+    """How many taps along each axis one pass of the inner loop takes. They follow each other."""
+    runs, room = list[int](), _UNROLLED_TAPS
+    for count in reversed(taps):
+        runs.insert(0, run := max(n for n in range(1, room + 1) if count % n == 0))
+        room = room // run if run == count else 1
+    return runs
+
+
+class _Window:
+    """The part of the input that a thread's tile of positions reads."""
+
+    def __init__(
+        self, x: Pointer[Any], shape: _Convolution, group: Int, position: list[Int], fill: Element
+    ) -> None:
+        self._x, self._shape, self._fill = x, shape, fill
+        self._sizes = shape.channels, *(slide.size for slide in shape.slides)
+        self._start = group * math.prod(self._sizes)
+        pairs = zip(position, shape.slides, strict=True)
+        self._corner: list[Int | int] = [0, *(n * slide.stride for n, slide in pairs)]
+        self._strides = dense_strides(self._sizes)
+        self._first = self._start + offset(self._corner, self._strides)
+
+    def taps(self, loops: Sequence[Int], runs: Sequence[int]) -> Iterator[list[Element]]:
+        """For each tap of one pass, the pixel of each position."""
+        slides, last = (Slide(self._sizes[0]), *self._shape.slides), self._shape.slides[-1]
+        moved = [n * (run * s.dilation) for n, run, s in zip(loops, runs, slides, strict=True)]
+        *rows, columns = (
+            [k * s.dilation - s.before for k in range(run)]
+            for run, s in zip(runs, slides, strict=True)
+        )
+        steps = [n * last.stride for n in range(self._shape.columns.length)]
+        wanted = [column + step for column in columns for step in steps]
+        for row in product(*rows):
+            pixels: Gather | dict[int, Element]
+            if any(slide.padded != slide.size for slide in slides):
+                at = [n + m + k for n, m, k in zip(moved, self._corner, (*row, 0), strict=True)]
+                pixels = load_padded(self._x, self._start, self._sizes, at, wanted, self._fill)
+                skipped = 0
+            else:
+                skipped = sum(n * stride for n, stride in zip(row, self._strides, strict=False))
+                index = self._first + offset(moved, self._strides)
+                pixels = Gather(self._x, index, (skipped + n for n in wanted))
+            for column in columns:
+                yield [pixels[skipped + column + step] for step in steps]
+
+
 def _convolve(
     thread: Thread,
     result: Pointer[Any],
@@ -137,28 +185,19 @@ def _convolve(
     *operands: Pointer[Any],
     shape: _Convolution,
 ) -> None:
-    slides, filters, columns, row = shape.slides, shape.filters, shape.columns, shape.slides[-1]
+    slides, filters, columns = shape.slides, shape.filters, shape.columns
     *outer, tile = unravel(thread.x, (*shape.positions[:-1], columns.count))
     position = [*outer, columns.start(tile)]
     group, filter_tile = unravel(thread.y, (shape.groups, filters.count))
     first_filter = group * filters.size + filters.start(filter_tile)
 
-    # A filter's taps form a grid with the channel first. Its last axis is partly unrolled.
-    plane, *strides = dense_strides((shape.channels, *(slide.size for slide in slides)))
     taps = [shape.channels, *(slide.taps for slide in slides)]
-    steps = [plane, *(n * slide.dilation for n, slide in zip(strides, slides, strict=True))]
-    if taps[1:] == [1]:
-        taps, steps = taps[:1], steps[:1]
-    run = max(n for n in range(1, _UNROLLED_TAPS + 1) if taps[-1] % n == 0)
-    loops, loop_steps = (*taps[:-1], taps[-1] // run), (*steps[:-1], steps[-1] * run)
-    in_x = [[k * steps[-1] + j * row.stride for j in range(columns.length)] for k in range(run)]
-
+    runs = _unrolled(taps)
+    run = math.prod(runs)
     per_tap, per_filter = (filters.length, 1) if shape.interleaved else (1, math.prod(taps))
     in_weights = [[k * per_tap + i * per_filter for i in range(filters.length)] for k in range(run)]
     first_weight = thread.y * filters.length if shape.interleaved else first_filter
     next_weight = thread.variable(first_weight * math.prod(taps))
-    corner = (thread.z * shape.groups + group) * (shape.channels * plane)
-    corner += offset(position, (n * slide.stride for n, slide in zip(strides, slides, strict=True)))
 
     others = list(operands)
     bias, x_zeros, weight_zeros = (others.pop(0) if given else None for given in shape.present)
@@ -170,13 +209,14 @@ def _convolve(
         zeros = weight_zeros.load(first_filter, filters.length)
     width = columns.length
     sums = Sums(thread, [s for s in starts for _ in range(width)], math.prod(taps), DOT_PRODUCT)
-    for tap in sums.loops([range(n) for n in loops], run):
-        pixels = Gather(x, corner + offset(tap, loop_steps), chain(*in_x))
+    fill = number_of(thread, x.dtype, 0) if x_zero is None else x_zero
+    window = _Window(x, shape, thread.z * shape.groups + group, position, fill)
+    for tap in sums.loops([range(n // m) for n, m in zip(taps, runs, strict=True)], run):
         factors = Gather(weights, next_weight.value, chain(*in_weights))
-        for pixel_offsets, weight_offsets in zip(in_x, in_weights, strict=True):
-            pairs = product(zip(weight_offsets, zeros, strict=True), pixel_offsets)
+        for pixels, weight_offsets in zip(window.taps(tap, runs), in_weights, strict=True):
+            pairs = product(zip(weight_offsets, zeros, strict=True), pixels)
             for part, ((weight, zero), pixel) in zip(sums.parts, pairs, strict=True):
-                part.value += less(factors[weight], zero) * less(pixels[pixel], x_zero)
+                part.value += less(factors[weight], zero) * less(pixel, x_zero)
         next_weight.value += run * per_tap
 
     out_plane, *out_strides = dense_strides((filters.size, *shape.positions))
@@ -185,8 +225,8 @@ def _convolve(
     totals = sums.totals
     for i in range(filters.length):
         at = thread.z, first_filter + i, in_plane
-        runs = [totals[i * width :][:width]]
+        rows = [totals[i * width :][:width]]
         for pointer, by in zip(others, shape.finish_strides, strict=True):
-            runs.append(load_run(pointer, offset(at, by), by[-1], width))
-        values = [shape.finish(*elements) for elements in zip(*runs, strict=True)]
+            rows.append(load_run(pointer, offset(at, by), by[-1], width))
+        values = [shape.finish(*elements) for elements in zip(*rows, strict=True)]
         result.store(index + i * out_plane, values)

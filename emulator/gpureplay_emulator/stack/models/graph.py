@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from attrs import Factory, evolve, frozen
 
@@ -14,6 +14,16 @@ Value: TypeAlias = Tensor | Array
 """On the GPU, or a constant."""
 
 UNLIMITED = (-math.inf, math.inf)
+
+
+class Tail(NamedTuple):
+    """Elementwise nodes that a node's kernel works out as well, with no memory between them."""
+
+    source: str
+    """The name of that node's own result."""
+    nodes: tuple["Node", ...]
+    operands: tuple[str, ...]
+    """What else they read."""
 
 
 @frozen(eq=False)
@@ -29,14 +39,24 @@ class Node:
     """What its result is clamped to, which is how Relu and Clip join the kernel before them."""
     is_view: bool = False
     """It only gives a tensor another name or shape, and needs no job."""
+    tail: Tail | None = None
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.inputs + (self.tail.operands if self.tail else ())
 
     def __str__(self) -> str:
+        first = evolve(self, outputs=(self.tail.source,)) if self.tail else self
+        nodes = first, *(self.tail.nodes if self.tail else ())
+        return f"{'; '.join(node._statement() for node in nodes)}  # {self.name}"
+
+    def _statement(self) -> str:
         text = f"{self.operator.rpartition('.')[2]}({', '.join(filter(None, self.inputs))})"
         if self.limits == (0, UNLIMITED[1]):
             text = f"Relu({text})"
         elif self.limits != UNLIMITED:
             text = f"Clip({text}, {self.limits[0]:g}, {self.limits[1]:g})"
-        return f"{', '.join(filter(None, self.outputs))} = {text}  # {self.name}"
+        return f"{', '.join(filter(None, self.outputs))} = {text}"
 
 
 @frozen(eq=False)
@@ -67,7 +87,7 @@ class Graph:
         needed = set(self.outputs)
         for nodes in reversed(layers):
             made = dict.fromkeys(name for node in nodes for name in node.outputs)
-            used = dict.fromkeys(name for node in nodes for name in node.inputs)
+            used = dict.fromkeys(name for node in nodes for name in node.reads)
             taken = (name for name in used if name in self.tensors and name not in made)
             inputs = tuple(name for name in taken if self.tensors[name].size)
             outputs = [n for n in made if n in needed and n in self.tensors]

@@ -25,6 +25,7 @@ from gpureplay_emulator.stack.models.inputs import (
 )
 from gpureplay_emulator.stack.models.onnx_file import OnnxFile
 from gpureplay_emulator.stack.models.picture import add_picture
+from gpureplay_emulator.stack.models.tails import gather_tails
 from gpureplay_emulator.stack.tensor import Shape, Tensor
 
 _LITERT_MAGIC = b"TFL3"
@@ -95,7 +96,7 @@ def load_graph(path: Path, choices: Choices | None = None) -> Graph:
     graph = Graph(
         path.stem, tuple(analysis.nodes), inputs, tuple(outputs), tensors, constants, state, hints
     )
-    return fuse(graph, analysis.producers)
+    return gather_tails(fuse(graph, analysis.producers))
 
 
 def _check_output(analysis: Analysis, name: str) -> None:

@@ -100,6 +100,7 @@ class _Selector:
         self.blocks = [Block()]
         self._layout = layout
         self._definitions = {name: i for i in instructions(program) for name in i.results}
+        self._used = {name for i in instructions(program) for name in i.sources}
         self._varying = find_varying(program)
         self._masked = {id(i) for i, masked in with_masking(program, self._varying) if masked}
         self._alignments = find_alignments(program)
@@ -239,14 +240,16 @@ class _Selector:
         return distance, self._bases.get(space, Uniform(argument=access.immediate))
 
     def _add_transfer(self, access: Instruction, mask: int | None) -> None:
-        """Unless it is known to be aligned to its size, it goes element by element."""
+        """Unless it is known to be aligned to its size, it goes by elements, less unused ones."""
         (space, unit, size, _), (index, *names) = access.access, access.sources
         self._origin = access.pointer_origin
         is_aligned = space is not Space.TENSOR or access.immediate in self._layout.aligned
         step = size if is_aligned and unit << self._alignments[index] >= size else unit
         address = self._address(access)
         start = self._emit("add", *address) if step < size else None
-        for at in range(0, size, step):
+        results = dict(zip(range(0, size, 4), access.results, strict=False))
+        unused = {at for at, name in results.items() if step == 4 < size and name not in self._used}
+        for at in (at for at in range(0, size, step) if at not in unused):
             words = [self._places[name] for name in names[at // 4 :][: -(-step // 4)]]
             if words and at % 4:
                 words = [self._emit("shr", *words, _constant(8 * (at % 4)))]
@@ -256,9 +259,9 @@ class _Selector:
                 self.append("mov", "tmud", word)
             terms = address if start is None else (start, Immediate(at))
             self.append("add", "tmua", *terms, flag=self._active(mask))
-        if access.results:
+        if results.keys() - unused:
             self.append("thrsw")
-            for at in range(0, size, min(step, 4)):
+            for at in (at for at in range(0, size, min(step, 4)) if at not in unused):
                 name, piece = access.results[at // 4], self._emit("ldtmu")
                 if at % 4:
                     raised = self._emit("shl", piece, _constant(8 * (at % 4)))

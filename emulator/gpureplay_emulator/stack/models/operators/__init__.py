@@ -7,6 +7,7 @@ from gpureplay.recording.limits import MAX_DIMENSIONS
 from gpureplay_emulator.stack.language.kernel import Kernel
 from gpureplay_emulator.stack.language.program import KernelError
 from gpureplay_emulator.stack.library.access import Launcher
+from gpureplay_emulator.stack.library.finish import AS_IT_IS
 from gpureplay_emulator.stack.library.plan import Plan
 from gpureplay_emulator.stack.models.graph import Node, Value
 from gpureplay_emulator.stack.models.operators import (  # noqa: F401
@@ -30,7 +31,8 @@ from gpureplay_emulator.stack.models.operators.call import OPERATORS, Call, chec
 def lower(gpu: Launcher, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
     """The node's results by name."""
     inputs = [values[name] if name else None for name in node.inputs]
-    returned = OPERATORS[node.operator](Call(gpu, node, inputs))
+    tail = elementwise.finish_of(gpu, node.tail, values) if node.tail else AS_IT_IS
+    returned = OPERATORS[node.operator](Call(gpu, node, inputs, tail))
     results = returned if isinstance(returned, list) else [returned]
     if extra := [name for name in node.outputs[len(results) :] if name]:
         raise ValueError(f"its further output '{extra[0]}' is not supported")

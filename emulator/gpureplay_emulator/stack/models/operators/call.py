@@ -36,6 +36,7 @@ class Call:
     gpu: Launcher
     node: Node
     inputs: Sequence[Value | None]
+    tail: Finish = AS_IT_IS
 
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.node.attributes.get(name, default)
@@ -101,10 +102,11 @@ class Call:
         results = OPERATORS[operator](Call(self.gpu, node, values))
         return self.upload(results[0] if isinstance(results, list) else results)
 
-    def limited(self, finish: Finish = AS_IT_IS) -> Finish:
-        """With the Relu or the Clip that has joined the node."""
-        limits = self.node.limits
-        return finish if limits == UNLIMITED else finish.then(formulas.clamp, settings=limits)
+    def finished(self, finish: Finish = AS_IT_IS) -> Finish:
+        """With the nodes that have joined this one."""
+        if self.node.limits != UNLIMITED:
+            finish = finish.then(formulas.clamp, settings=self.node.limits)
+        return finish.then(self.tail.chain, *self.tail.operands) if self.node.tail else finish
 
 
 Operator: TypeAlias = Callable[[Call], Value | list[Any]]

@@ -1,16 +1,18 @@
 """Operators that work element by element."""
 
 import operator
-from functools import partial
+from collections.abc import Hashable, Mapping
+from functools import cache, partial
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
-from gpureplay_emulator.stack.language.values import Float
+from gpureplay_emulator.stack.language.values import Float, Variable
 from gpureplay_emulator.stack.library import arithmetic, formulas, functions
-from gpureplay_emulator.stack.library.access import constant
-from gpureplay_emulator.stack.library.finish import Formula
+from gpureplay_emulator.stack.library.access import Element, Launcher, constant
+from gpureplay_emulator.stack.library.finish import AS_IT_IS, Finish, Formula
 from gpureplay_emulator.stack.library.reduction import limits_of
+from gpureplay_emulator.stack.models.graph import Node, Tail, Value
 from gpureplay_emulator.stack.models.operators.call import (
     OPERATORS,
     Call,
@@ -22,11 +24,11 @@ from gpureplay_emulator.stack.tensor import Tensor
 
 _TERMS_PER_KERNEL = 8
 
-FORMULAS: dict[str, tuple[Formula, dict[str, float]]] = {}
+FORMULAS: dict[str, tuple[Formula, dict[str, Hashable]]] = {}
 """For each operator that keeps its type: its formula, and the attributes that follow its inputs."""
 
 
-def _row(names: str, formula: Formula, **defaults: float) -> None:
+def _row(names: str, formula: Formula, **defaults: Hashable) -> None:
     FORMULAS.update(dict.fromkeys(names.split(), (formula, defaults)))
 
 
@@ -51,22 +53,8 @@ _row("Exp", Float.exp)
 _row("Log", Float.log)
 _row("Erf", formulas.erf)
 _row("Tanh", formulas.tanh)
-for _name in [
-    "Expm1",
-    "Log1p",
-    "Sin",
-    "Cos",
-    "Tan",
-    "Asin",
-    "Acos",
-    "Atan",
-    "Sinh",
-    "Cosh",
-    "Asinh",
-    "Acosh",
-    "Atanh",
-    "Softplus",
-]:
+_FUNCTIONS = "Expm1 Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Softplus"
+for _name in _FUNCTIONS.split():
     _row(_name, getattr(functions, _name.lower()))
 _row("Relu", formulas.relu)
 _row("LeakyRelu", formulas.leaky_relu, alpha=0.01)
@@ -77,13 +65,61 @@ _row("Sigmoid", formulas.sigmoid)
 _row("HardSigmoid", formulas.hard_sigmoid, alpha=0.2, beta=0.5)
 _row("HardSwish", formulas.hard_swish)
 _row("Swish", formulas.swish, alpha=1.0)
+_row(
+    "Gelu",
+    lambda x, form: formulas.gelu_tanh(x) if form == "tanh" else formulas.gelu(x),
+    approximate="none",
+)
 _row("Softsign", lambda x: x / (abs(x) + 1))
 _row("Mish", lambda x: x * formulas.tanh(functions.softplus(x)))
 
 
-def _same_type(formula: Formula, defaults: dict[str, float], call: Call) -> Tensor:
-    settings = tuple(call.attribute(name, default) for name, default in defaults.items())
-    return call.apply(formula, *call.tensors(), settings=settings)
+def _settings(node: Node, defaults: Mapping[str, Hashable]) -> tuple[Hashable, ...]:
+    return tuple(node.attributes.get(name, default) for name, default in defaults.items())
+
+
+def _same_type(formula: Formula, defaults: Mapping[str, Hashable], call: Call) -> Tensor:
+    first, *others = call.tensors()
+    formula = _rounded(formula) if call.node.tail else formula
+    finish = call.finished(AS_IT_IS.then(formula, *others, settings=_settings(call.node, defaults)))
+    return call.apply(finish.chain, first, *finish.operands)
+
+
+def can_be_in_a_tail(node: Node) -> bool:
+    return node.operator in FORMULAS or (
+        node.operator == "Clip" and sum(map(bool, node.inputs)) == 3
+    )
+
+
+@cache
+def _rounded(formula: Formula) -> Formula:
+    """Its result is not fused with a later sum, or `x * x - x * x` could fall below zero."""
+    return lambda *arguments: Variable(formula(*arguments)).value
+
+
+@frozen
+class _Steps:
+    """A formula of several steps. Each takes operands and earlier results, by their numbers."""
+
+    steps: tuple[tuple[Formula, tuple[int, ...], tuple[Hashable, ...]], ...]
+
+    def __call__(self, *operands: Element) -> Element:
+        values = list(operands)
+        for formula, numbers, settings in self.steps:
+            values.append(formula(*(values[n] for n in numbers), *settings))
+        return values[-1]
+
+
+def finish_of(gpu: Launcher, tail: Tail, values: Mapping[str, Value]) -> Finish:
+    names, steps = [tail.source, *tail.operands], []
+    for node in tail.nodes:
+        formula, defaults = FORMULAS.get(node.operator, (formulas.clip, {}))
+        formula = _rounded(formula) if node.operator in ("Mul", "Div") else formula
+        steps.append((formula, tuple(map(names.index, node.inputs)), _settings(node, defaults)))
+        names.append(node.outputs[0])
+    reader = evolve(tail.nodes[0], inputs=tail.operands)
+    operands = Call(gpu, reader, [values[name] for name in tail.operands]).tensors()
+    return AS_IT_IS.then(_Steps(tuple(steps)), *operands)
 
 
 def as_numbers(x: Tensor) -> Tensor:
@@ -92,7 +128,7 @@ def as_numbers(x: Tensor) -> Tensor:
 
 
 def _test(formula: Formula, call: Call, **defaults: int) -> Tensor:
-    settings = tuple(call.attribute(name, default) for name, default in defaults.items())
+    settings = _settings(call.node, defaults)
     return call.apply(formula, *map(as_numbers, call.tensors()), settings=settings, dtype="bool")
 
 
@@ -173,12 +209,6 @@ def _clip(call: Call) -> Tensor:
         for position, (name, none) in enumerate(clip_bounds(x.dtype).items(), 1)
     )
     return call.apply(formulas.clip, x, low.reshape(), high.reshape())
-
-
-@implements("Gelu")
-def _gelu(call: Call) -> Tensor:
-    approximate = call.attribute("approximate") == "tanh"
-    return call.apply(formulas.gelu_tanh if approximate else formulas.gelu, call.tensor(0))
 
 
 @implements("Pow")

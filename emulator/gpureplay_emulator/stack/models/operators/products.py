@@ -36,7 +36,7 @@ def multiply(
 
 @implements("MatMul")
 def _matmul(call: Call) -> Tensor:
-    return multiply(call, call.tensor(0), call.tensor(1), call.limited())
+    return multiply(call, call.tensor(0), call.tensor(1), call.finished())
 
 
 def oriented(matrix: Tensor, transposed: int | None) -> View:
@@ -57,7 +57,7 @@ def _gemm(call: Call) -> Tensor:
         finish = finish.then(formulas.add_scaled, c, settings=(beta,))
     is_vector = len(a.shape) == 1
     left = a.reshape(1, a.size) if is_vector else oriented(a, call.attribute("transA"))
-    product = matmul(call.gpu, left, b, call.limited(finish))
+    product = matmul(call.gpu, left, b, call.finished(finish))
     return product.reshape(product.size) if is_vector else product
 
 

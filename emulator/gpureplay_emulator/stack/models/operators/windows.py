@@ -82,7 +82,7 @@ def convolution(
 
 @implements("Conv")
 def _convolve(call: Call) -> Tensor:
-    return convolution(call, 1, call.optional_tensor(2), call.limited())
+    return convolution(call, 1, call.optional_tensor(2), call.finished())
 
 
 def _overlap(
