@@ -37,7 +37,8 @@ ln -s /.mesa/usr/bin/* /usr/bin && ln -sf /bin/env /usr/bin && ln -s /.mesa/etc 
 ln -s /proc/self/fd /dev && ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout &&
 ln -s fd/2 /dev/stderr && {{ mount --bind /.host/dev/shm /dev/shm || true; }}"""
 _KEEP_POWERED = "echo on > $(echo /sys/bus/platform/devices/*.gpu)/power/control"
-_STREAMS = "</dev/board-in >/dev/board-out 2>/dev/board-errors"
+# Inside the script, or the guest's shell would add its own "Terminated" to the program's errors.
+_TAKE_STREAMS = "exec </dev/board-in >/dev/board-out 2>/dev/board-errors"
 
 
 def run(
@@ -81,7 +82,7 @@ def run(
             guest.channels[Name.ERRORS] = guest.channels[Name.OUT]
         guest.follow_console(on_log)
         guest.require("while sleep 10; do echo >/dev/board-pulse; done &")
-        status, _ = guest.shell(f"sh /.program {_STREAMS}", timeout)
+        status, _ = guest.shell("sh /.program", timeout)
         guest.require("sync")
     return _BY_SIGNAL - status if status - _BY_SIGNAL in signal.valid_signals() else status
 
@@ -109,7 +110,8 @@ def _script(command: Sequence[str], settings: dict[str, str]) -> bytes:
     settings = settings | {"PATH": "/usr/bin:/bin", "PWD": str(here)}
     settings.pop("LD_PRELOAD", None)
     words = ["env", "-i", "--", *map("=".join, settings.items()), "sh", "-c", 'exec "$0" "$@"']
-    return os.fsencode(f"cd {shlex.quote(str(here))} && exec {shlex.join([*words, *command])}\n")
+    start = f"cd {shlex.quote(str(here))} && exec {shlex.join([*words, *command])}"
+    return os.fsencode(f"{_TAKE_STREAMS}\n{start}\n")
 
 
 def _descriptor(name: Name, stream: Stream, stack: ExitStack) -> int:
