@@ -103,8 +103,8 @@ def _corrupt_page_entry(gpu: MaliGpu, options: Options) -> str:
     leaf = space.walker.leaf(address)
     if leaf.slot is None:
         return "nothing, since the MMU was using no page table"
-    invalid = leaf.entry & ~page_table.TYPE_MASK | page_table.INVALID
-    entry = invalid if bit is None else leaf.entry ^ 1 << bit
+    # Linux takes any other invalid entry for a table, and crashes when it unmaps the page.
+    entry = 0 if bit is None else leaf.entry ^ 1 << bit
     gpu.ram.write(leaf.slot, entry.to_bytes(8, "little"))
     space.memory.invalidate(address, 1)
     space.fault_source = options.spec.number("source") or 0
