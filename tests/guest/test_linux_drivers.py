@@ -57,7 +57,6 @@ def test_linux_logs_a_page_fault_and_a_hang_and_then_gives_right_answers(cli, po
 
     Path("log").write_text(done.err)
     report = json.loads(cli("explain", "log", "--json").out)
-    print(done.err, report)
     page_fault, hang = (fault for fault in report["faults"] if fault["follows"] is None)
     driver, reaction = ("v3d", "reset") if "v3d" in chip else ("panfrost", "timeout")
     assert [(f["driver"], f["kind"]) for f in (page_fault, hang)] == [

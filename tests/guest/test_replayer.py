@@ -52,10 +52,14 @@ def test_every_kind_of_fault_ends_as_in_python(deployment, name):
         assert outcome(nano, IMAGE) == clean
         for fault in faults:
             expected, strikes = outcome(python, IMAGE, fault), len(nano.strikes)
-            if deployment == "tee" and fault.startswith("irq-lost"):
-                expected = clean  # It polls.
-            assert (fault, outcome(nano, IMAGE, fault)) == (fault, expected)
+            allowed = [clean if (deployment, fault) == ("tee", "irq-lost@job=1") else expected]
+            if fault == "irq-spurious@job=1":  # So short a job may end before the guest looks.
+                allowed.append(clean)
+            assert outcome(nano, IMAGE, fault) in allowed, fault
             assert len(nano.strikes) > strikes
+        while_running = "job-hang@job=1", "irq-spurious@job=1"
+        assert outcome(nano, IMAGE, *while_running) == outcome(python, IMAGE, *while_running)
+        assert nano.divergences[0].action == python.divergences[0].action
         assert outcome(nano, IMAGE) == clean
 
 
@@ -86,6 +90,7 @@ def test_state_moves_on_once_for_each_run_that_finishes(deployment):
 
 @slow
 @pytest.mark.usefixtures("linux")
+@pytest.mark.filterwarnings("ignore:not supplied")
 def test_new_weights_repeat_the_setup():
     python, ones = EmulatedReplayer(handmade()), {"bias": np.ones(16), "x": np.ones(16)}
     with booted(handmade(), "kernel") as nano:
@@ -109,9 +114,9 @@ def test_what_cannot_fit_is_refused_before_any_guest_boots(cli, monkeypatch, tmp
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     gpureplay.save(mapping(8 << 20), "large.grp")
     done = cli("replay", "large.grp", "--nano=tee")
-    assert (done.status, "the GPU's pages, over the limit of 8.0 MB" in done.err) == (3, True)
+    assert (done.status, "the GPU's pages, over the limit of 8 MB" in done.err) == (3, True)
     large = evolve(handmade(), dumps=(*handmade().dumps, gpureplay.Dump.of(b"x" * (4 << 20))))
-    with pytest.raises(RecordingError, match=r"image and buffers, over the limit of 4\.0 MB"):
+    with pytest.raises(RecordingError, match=r"image and buffers, over the limit of 4 MB"):
         NanoReplayer(large, deployment="tee")
     assert "8 at most" in cli("replay", *["a.grp"] * 9, "--nano=kernel").err
     for option, name in (("kernel", "linux"), ("tee", "tee")):

@@ -66,7 +66,7 @@ def test_panfrost_cannot_disturb_a_secure_replay_and_finds_the_gpu_after_a_yield
 def test_a_changed_image_a_second_session_and_senseless_calls_are_refused(linux):
     with booted(sample("digits"), "tee") as nano:
         image, guest = verified_image(sample("digits")), nano.client.guest
-        for offset in (8, 100, len(image) // 2, len(image) - 1):
+        for offset in (8, 15, 100, len(image) // 2, len(image) - 1):
             changed = bytearray(image)
             changed[offset] ^= 1
             with pytest.raises(RecordingError, match="NANO_NOT_PINNED"):

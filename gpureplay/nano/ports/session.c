@@ -94,8 +94,10 @@ static enum session_status load(struct session *session, struct nano_call *call)
     }
     setup->buffers = allocate(setup->buffer_capacity * sizeof *setup->buffers);
     setup->regions = allocate(setup->region_capacity * sizeof *setup->regions);
-    if (!setup->buffers || !setup->regions)
+    if (!setup->buffers)
         return SESSION_NO_MEMORY;
+    if (!setup->regions) /* the count may be nonsense, so let nano_load say what is wrong */
+        setup->region_capacity = 0;
     call->reply = nano_load(&session->nano, session->image, session->image_size);
     if (call->reply == NANO_ACCEPTED && !allocate_outputs(session))
         return SESSION_NO_MEMORY;
