@@ -90,6 +90,7 @@ def first_frames(folder):
         "empty Textual app": [sys.executable, "-c", EMPTY],
         "digits": [*TUI, "digits"],
         "alexnet": [*TUI, folder / "alexnet.grp"],
+        "a million actions": [*TUI, folder / "million.grp"],
     }
     times, peaks = {name: [] for name in commands}, {}
     for _ in range(31):

@@ -2,7 +2,7 @@
 
 python benchmarks/networks.py [PATTERN]...
 
-The zoo's models need the `zoo` extra once, and ncnn's needs `gpureplay setup mesa`.
+The zoo's models need the `zoo` extra once, and ncnn's needs `gpureplay setup mesa --pip ncnn`.
 """
 
 import statistics

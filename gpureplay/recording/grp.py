@@ -30,6 +30,7 @@ _TRAILER = struct.Struct("<8s32s64s")
 _PREFIX = struct.Struct("<8sI")
 _HEADER = struct.Struct("<8sI3Q")
 _RECORD = struct.Struct("<5Q")
+_UNPARSED = struct.Struct(f"{_RECORD.size}s")  # Most records repeat, and are parsed only once.
 _DIGEST_SIZE = 32
 _SMALL_SECTION = 4 << 20
 
@@ -91,7 +92,7 @@ def decode(data: bytes) -> Recording:
     dumps = _PackedDumps(packed_dumps)
     recording = decode_manifest(
         decompress(manifest, "manifest", MAX_MANIFEST_SIZE),
-        tuple(map(cache(_decode_action), _RECORD.iter_unpack(records))),
+        tuple(map(cache(_decode_action), _UNPARSED.iter_unpack(records))),
         dumps.read,
     )
     stored = sum(dump.stored_size for dump in recording.dumps)
@@ -208,8 +209,8 @@ def _encode_action(action: act.Action) -> bytes:
     return _RECORD.pack(_KINDS.index(type(action)), *operands)
 
 
-def _decode_action(record: tuple[int, ...]) -> act.Action:
-    code, *operands = record
+def _decode_action(record: tuple[bytes]) -> act.Action:
+    code, *operands = _RECORD.unpack(record[0])
     if code >= len(_KINDS):
         raise RecordingError(f"it holds an unknown kind of action, {code}")
     kind = _KINDS[code]

@@ -3,6 +3,7 @@
 import weakref
 from collections import Counter
 from collections.abc import Sized
+from itertools import pairwise
 from typing import assert_never
 
 from gpureplay.device import PAGE_SIZE
@@ -31,11 +32,7 @@ def verify(recording: Recording, *, max_memory: int = MAX_MEMORY) -> int:
         return _peaks[id(recording)]
     _check_tables(recording)
     walk = _Walk(recording, max_memory)
-    for index, action in enumerate(recording.actions):
-        try:
-            walk.visit(index, action)
-        except (_RuleError, UnsafeAccessError) as error:
-            raise RecordingError(f"action {index} is unsafe: {error}") from None
+    walk.visit_all()
     walk.finish()
     _peaks[id(recording)] = walk.peak_mapped
     weakref.finalize(recording, _peaks.pop, id(recording), None)
@@ -97,10 +94,25 @@ class _Walk:
         self._phase = Phase.INIT
         self.peak_mapped = 0
 
-    def visit(self, index: int, action: act.Action) -> None:
-        self._phase = self._recording.phase_at(index)
-        if index == self._recording.run_start:
-            self._before_run = list(self._mappings)
+    def visit_all(self) -> None:
+        recording, auditor = self._recording, self._auditor
+        edges = 0, recording.setup_start, recording.run_start, len(recording.actions)
+        passed: set[int] = set()  # The ids of checks. Most actions are the same few checks again.
+        for self._phase, (start, end) in zip(Phase, pairwise(edges), strict=True):
+            if self._phase is Phase.RUN and start < end:
+                self._before_run = list(self._mappings)
+            try:
+                for index, action in enumerate(recording.actions[start:end], start):
+                    if type(action) is act.Check:
+                        if id(action) in passed and not auditor.in_reset:
+                            auditor.read(action.register, action.value)
+                            continue
+                        passed.add(id(action))
+                    self._visit(index, action)
+            except (_RuleError, UnsafeAccessError) as error:
+                raise RecordingError(f"action {index} is unsafe: {error}") from None
+
+    def _visit(self, index: int, action: act.Action) -> None:
         if self._auditor.in_reset and self._phase is not Phase.INIT:
             raise _RuleError("the init phase has left the GPU in reset, with no page table yet")
         match action:
@@ -147,7 +159,7 @@ class _Walk:
         """It begins with the registers as the first left them, and so does every later one."""
         try:
             for action in self._recording.actions[self._recording.run_start :]:
-                if isinstance(action, act.Write):
+                if type(action) is act.Write:
                     self._auditor.write(action.register, action.value)
         except UnsafeAccessError as error:
             raise RecordingError(f"its run phase is unsafe when it repeats: {error}") from None

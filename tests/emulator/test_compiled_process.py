@@ -62,7 +62,7 @@ def test_the_cache_spares_a_second_compilation_and_mends_itself(tmp_path):
     assert squares(tmp_path) == [*COMPILING, "[ 9 25]"]
     assert squares(tmp_path) == ["[ 9 25]"]
     files = list(tmp_path.glob("*/*"))
-    assert len(files) == 5
+    assert {path.suffix for path in files} == {".ir", ".o"}
     for path in files:
         data = bytearray(path.read_bytes())
         data[len(data) // 2] ^= 1

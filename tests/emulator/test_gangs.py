@@ -1,12 +1,13 @@
 """Several threads in one host vector, and the way back to single threads."""
 
+import numpy as np
 import pytest
 
 from gpureplay_emulator.shader import ir
 from gpureplay_emulator.shader.builder import Builder
 from gpureplay_emulator.shader.ir import Op, System, Type
 from gpureplay_emulator.shader.tiers import Tier, best_tier
-from support.executors import LEVELS, compiled_on, seeds
+from support.executors import CPUS, compiled_on, seeds
 from support.ir_programs import (
     BASE,
     OWN,
@@ -22,9 +23,14 @@ from support.ir_programs import (
 )
 from support.shaders import awkward_words
 
-GANG_LEVELS = [level for level in LEVELS if level != "draft"]
 CONSTANTS = BASE + 96 * 4096
 """No thread writes from here on."""
+
+
+def element(builder, index):
+    """Of a pointer in the first two uniforms."""
+    pointer = builder.uniform(0).apply(Op.PACK, builder.uniform(1))
+    return pointer + index.resized(Type.I64, signed=True)
 
 
 class GangPrograms(Generator):
@@ -62,9 +68,11 @@ class GangPrograms(Generator):
         index = thread_of(self.b) * choose.choice([0, size, size, 64, 333, -size])
         index += choose.choice([self.agreed(), self.agreed(), self.word()]) & 0xFFF
         start = SIZE + BASE - 5000 if self.faults and choose.random() < 0.2 else CONSTANTS + 4000
-        base = self.address(start, index)
+        base, indexed = self.address(start, index), choose.random() < 0.4
         for _ in range(choose.randint(1, 4)):
-            for word in self.b.load(base + choose.choice([0, 16, 52, 3000, 9000]), size):
+            distance = choose.choice([0, 16, 52, 3000, 9000])
+            address = element(self.b, index + distance + CONSTANTS) if indexed else base + distance
+            for word in self.b.load(address, size):
                 self.keep(word)
         self.jump()
 
@@ -94,7 +102,7 @@ def test_generated_programs(seeds):
         program, data = GangPrograms(seed).program(), awkward_words(seed, SIZE // 4)
         expected = run(program, data, executor="interpreter")
         faults += bool(expected["fault"])
-        level = GANG_LEVELS[seed % len(GANG_LEVELS)]
+        level = CPUS[seed % len(CPUS)]
         got = run(program, data, threads=1 + seed % 3, **compiled_on(level))
         assert [key for key in expected if got[key] != expected[key]] == [], seed
     assert faults <= len(seeds) // 3
@@ -107,3 +115,16 @@ def test_the_stores_of_a_gang_that_parts_are_undone():
     odd = (thread_of(b) & 1).equals(1)
     program = one_block(b, exit=ir.Branch(odd.index, 0, 0))
     assert at(run(program, **compiled_on("host")), RESULTS, 192).tolist() == [1] * 192
+
+
+def test_an_index_that_overflows_between_two_loads():
+    """The second load goes 4 GB back. Nothing is mapped there, unlike just after the first."""
+    b, first = Builder(), (1 << 31) - 64
+    index = (thread_of(b) & 3) * 4 + first
+    words = [b.load(element(b, index + n), 4)[0] for n in (0, 64)]
+    b.store((thread_of(b) * 8 + RESULTS).apply(Op.PACK, 0), 8, words)
+    pointer = np.uint64([(BASE + 128 - first) % (1 << 64)]).view(np.uint32)
+    engines = {"executor": "interpreter"}, compiled_on("host")
+    expected, got = (run(one_block(b), uniforms=pointer, **engine) for engine in engines)
+    assert expected["fault"]
+    assert got == expected

@@ -157,7 +157,9 @@ def test_the_models_own_functions_are_expanded(tmp_path):
 )
 def test_too_much_memory_is_refused_before_any_work(tmp_path, monkeypatch, how, size, message):
     monkeypatch.setattr(record, "create_device", None)
-    model = make_model([node("Exp", ["x"], ["e"], "a"), node("Exp", ["e"], ["y"])], {"x": (size,)})
+    model = make_model(
+        [node("Exp", ["x"], ["e"], "a"), node("Max", ["e", "e"], ["y"])], {"x": (size,)}
+    )
     with pytest.raises(RecordingError, match=message):
         how(save_model(model, tmp_path))
 

@@ -51,7 +51,7 @@ def chain(recordings, arrays):
 def test_layers_chain_by_name_to_the_bytes_of_the_whole(tmp_path):
     path = save_model(small_cnn(), tmp_path)
     whole, layers = record_model(path), record_layers(path)
-    names = ["stem", "depthwise", "skip", "pool", "dense", "softmax"]
+    names = ["stem", "depthwise", "pool", "dense", "softmax"]
     assert [job.name for job in whole.jobs] == names
     assert [layer.description for layer in layers] == [f"model: {name}" for name in names]
     inputs = random_inputs(whole)

@@ -144,10 +144,34 @@ def test_batch_norm_and_clip_join_the_convolution(check):
     assert len(check(nodes, {"x": (1, 2, 9)}, weights).nodes) == 1
 
 
-def test_a_result_that_is_needed_twice_is_not_fused_away(check):
+@pytest.mark.parametrize(("last", "jobs"), [("Sub", 1), ("MatMul", 3)])
+def test_a_result_that_is_needed_twice_is_fused_only_with_both_users(check, last, jobs):
     nodes = [
         node("MatMul", ["x", "x"], ["product"]),
         node("Relu", ["product"], ["positive"]),
-        node("Sub", ["positive", "product"], ["y"]),
+        node(last, ["positive", "product"], ["y"]),
     ]
-    assert len(check(nodes, {"x": (6, 6)}).nodes) == 3
+    assert len(check(nodes, {"x": (6, 6)}).nodes) == jobs
+
+
+@pytest.mark.parametrize(
+    ("shape", "jobs"), [((5, 1, 1), 1), ((1, 5, 6, 6), 1), ((6,), 2), ((2, 1, 1, 1), 2)]
+)
+def test_a_convolution_takes_on_the_nodes_whose_operands_it_can_step_through(check, shape, jobs):
+    nodes = [
+        node("Sigmoid", ["other"], ["gate"]),
+        node("Conv", ["x", "w"], ["sum"], pads=[1] * 4, group=5),
+        node("Mul", ["gate", "sum"], ["gated"]),
+        node("Sub", ["gated", "sum"], ["y"]),
+    ]
+    assert len(check(nodes, {"x": (1, 5, 6, 6), "w": (5, 1, 3, 3), "other": shape}).nodes) == jobs
+
+
+def test_a_product_is_rounded_before_the_node_that_is_fused_with_it(check):
+    nodes = [
+        node("Mul", ["x", "x"], ["square"]),
+        node("Mul", ["x", "x"], ["again"]),
+        node("Sub", ["square", "again"], ["nothing"]),
+        node("Sign", ["nothing"], ["y"]),
+    ]
+    assert len(check(nodes, {"x": (64,)}).nodes) == 1

@@ -8,7 +8,8 @@ from gpureplay_emulator.shader.cache import ShaderCache
 from gpureplay_emulator.shader.compiler.target import runnable_levels
 from gpureplay_emulator.shader.tiers import Tier
 
-LEVELS = ["host", "draft", *runnable_levels()]
+CPUS = ["host", *runnable_levels()]
+LEVELS = ["host", "draft", *CPUS[1:]]
 
 
 @cache

@@ -51,7 +51,7 @@ class Pages:
         return Span(offsets, pages < PAGES, (pages < PAGES) & (pages > 0))
 
 
-def run(program, data=b"", groups=6, observer=None, **engine):
+def run(program, data=b"", groups=6, observer=None, uniforms=(100, 0, 102, 103), **engine):
     """Memory starts with `data`. Returns all that the run changed or counted."""
     ram, engine = PhysicalMemory(SIZE), Engine(**engine)
     engine.observer = observer or engine.observer
@@ -62,7 +62,7 @@ def run(program, data=b"", groups=6, observer=None, **engine):
         shader=engine.shaders.find(_ORIGIN, identity, lambda: (program, True)),
         local_size=GROUP_SIZE,
         group_count=(groups, 1, 1),
-        uniforms=np.arange(100, 108, dtype=np.uint32),
+        uniforms=np.uint32(uniforms),
         settings=np.arange(200, 208, dtype=np.uint32),
         stack=Scratch(1 << 40, 48),
         shared=Scratch(1 << 36, 80),

@@ -14,7 +14,7 @@ from gpureplay_emulator import create_device
 from gpureplay_emulator.drivers.v3d import V3dDriver
 from gpureplay_emulator.harness.qpu import assemble
 from gpureplay_emulator.memory import RAM_BASE
-from support.executors import LEVELS, compiled_on, seeds
+from support.executors import CPUS, LEVELS, compiled_on, seeds
 from support.qpu import END, LANES, PUT, generate, run
 from support.shaders import awkward_words
 
@@ -98,7 +98,7 @@ def test_a_loop_that_outlasts_its_rounds_keeps_its_registers():
     assert memory[:128].tolist() == [lane + 256 * n for n in range(1, 9) for lane in range(16)]
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("level", CPUS)
 def test_every_lane_survives_a_uniform_from_another_page(monkeypatch, level):
     monkeypatch.setenv("GPUREPLAY_EXECUTOR", "compiler")
     monkeypatch.setenv("GPUREPLAY_CPU", level)

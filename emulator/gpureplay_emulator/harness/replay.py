@@ -25,7 +25,7 @@ _SPARE_RAM = 16 << 20
 
 def _ram_needed(recording: Recording) -> int:
     """Enough for all its mappings at once, each with page tables of its own at every level."""
-    sizes = (action.size for action in recording.actions if isinstance(action, Map))
+    sizes = (action.size for action in recording.actions if type(action) is Map)
     return _SPARE_RAM + sum(size + size // 256 + 6 * PAGE_SIZE for size in sizes)
 
 

@@ -9,6 +9,9 @@ from gpureplay import InputError
 from gpureplay_tui.cli import common
 from gpureplay_tui.cli.debug import history_option, open_session
 
+_SHORT_COLLECTIONS = 2_000, 3, 200
+"""Textual makes much garbage. A key may have to wait for a collection, so each is kept small."""
+
 
 @click.command(context_settings=common.HELP_OPTIONS)
 @click.argument("source", metavar="[RECORDING]", required=False)
@@ -44,6 +47,7 @@ def tui(
     from gpureplay_tui.app.app import DebuggerApp
 
     gc.freeze()  # Or a collection would walk all of this before the first frame.
+    gc.set_threshold(*_SHORT_COLLECTIONS)
     app = DebuggerApp(session)
     app.keep_theme()
     app.run()

@@ -166,7 +166,7 @@ class Writer:
         sources, word = [vector for vector, _ in elements[:4]], elements[0][1]
         starts = range(0, sources[0].width, 4)
         wanted = [(source, start + word) for start in starts for source in sources]
-        if elements != wanted or len({source.width for source in sources}) > 1:
+        if len(elements) % 4 or elements != wanted or len({source.width for source in sources}) > 1:
             return None
 
         def merge(a: Term, b: Term, order: tuple[int, ...]) -> Term:
