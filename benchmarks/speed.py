@@ -21,7 +21,7 @@ from gpureplay_emulator import EmulatedReplayer, ShaderCache, create_device
 from gpureplay_emulator.harness.record import record_function
 from gpureplay_emulator.stack import Context
 
-WARM_RUNS = {"interpreter": 2, "auto": 4}
+WARM_RUNS = {"interpreter": 2, "auto": 8}
 
 
 def whole_processes(folder):
@@ -41,13 +41,13 @@ def whole_processes(folder):
                     run_process(command, **settings) for _ in range(WARM_RUNS[executor])
                 )
                 runs += cold, later[-1]
-        times = np.median(np.reshape(runs, (-1, 4, 2))[..., 0], axis=0)
-        peak, mapped = max(peak for _, peak in runs), gpureplay.verify(recording)
+        times, peaks = np.median(np.reshape(runs, (-1, 4, 2)), axis=0).T
         arrays = (folder / "in.npz").stat().st_size
+        sizes = gpureplay.verify(recording), arrays, int(peaks[2]), int(peaks[3])
         cells = *(f"{t:.2f} s" for t in times), f"{times[2] / times[3]:.1f}"
-        rows.append((name, *cells, *map(format_size, (mapped, arrays, peak))))
-    header = "", "interpreted: cold", "warm", "default: cold", "warm", "ratio"
-    print_table("gpureplay replay, as a whole process", (*header, "mapped", "arrays", "peak"), rows)
+        rows.append((name, *cells, *map(format_size, sizes)))
+    header = "", "interpreted: cold", "warm", "default: cold", "warm", "ratio", "mapped", "arrays"
+    print_table("gpureplay replay, as a whole process", (*header, "peak: cold", "warm"), rows)
 
 
 def start_up():

@@ -118,13 +118,13 @@ def test_the_stores_of_a_gang_that_parts_are_undone():
 
 
 def test_an_index_that_overflows_between_two_loads():
-    """The second load goes 4 GB back. Nothing is mapped there, unlike just after the first."""
+    """The second load goes 4 GB back. That address is negative, and so reads as zero."""
     b, first = Builder(), (1 << 31) - 64
     index = (thread_of(b) & 3) * 4 + first
     words = [b.load(element(b, index + n), 4)[0] for n in (0, 64)]
     b.store((thread_of(b) * 8 + RESULTS).apply(Op.PACK, 0), 8, words)
     pointer = np.uint64([(BASE + 128 - first) % (1 << 64)]).view(np.uint32)
     engines = {"executor": "interpreter"}, compiled_on("host")
-    expected, got = (run(one_block(b), uniforms=pointer, **engine) for engine in engines)
-    assert expected["fault"]
-    assert got == expected
+    for engine in engines:
+        result = run(one_block(b), b"\1" * 4096, uniforms=pointer, **engine)
+        assert at(result, RESULTS, 384).tolist() == [0x01010101, 0] * 192

@@ -196,13 +196,13 @@ def test_wrong_choices_are_named(tmp_path, options, message):
         record_model(save_model(recurrent_model(), tmp_path), **options)
 
 
-def softmax_chain(length, size):
-    nodes = [node("Softmax", [f"t{n}"], [f"t{n + 1}"], f"softmax{n + 1}") for n in range(length)]
+def max_chain(length, size):
+    nodes = [node("Max", [f"t{n}"] * 2, [f"t{n + 1}"], f"max{n + 1}") for n in range(length)]
     return make_model([*nodes, node("Add", ["t1", f"t{length}"], ["y"])], {"t0": (size,)})
 
 
 def test_activations_take_turns_in_memory_and_the_debugger_tells_them_apart(tmp_path):
-    path, x = save_model(softmax_chain(12, 8192), tmp_path), {"t0": noise(8192)}
+    path, x = save_model(max_chain(12, 8192), tmp_path), {"t0": noise(8192)}
     error, recording = error_and_recording(path, x)
     assert error < 1e-6
     assert len({t.address for t in recording.symbols.tensors}) == 5  # In, out, t1, and two more.
