@@ -8,6 +8,7 @@ import onnx
 import pytest
 from PIL import Image
 
+import gpureplay
 from gpureplay import InputError
 from gpureplay_tui.inputs.labels import read_labels
 from support.litert_models import Lite
@@ -52,6 +53,12 @@ def test_a_photo_of_any_size_is_cropped_normalised_and_named(cli, record):
     top = json.loads(cli("replay", "m.grp", "-i", photo, "--json").out)["outputs"]["y"]["top"]
     assert [each["label"] for each in top] == ["green", "blue", "red"]
     assert "labels  red, green, blue" in cli("info", "m.grp").out
+
+
+def test_a_stripped_recording_still_fits_and_names_a_photo(cli, record):
+    assert record("--picture", "imagenet", "--labels", "colours.txt", "--strip").status == 0
+    assert gpureplay.load("m.grp").symbols.tensors == ()
+    assert "y [1x3]: green" in cli("replay", "m.grp", "-i", framed("a.jpg", (90, 30), (9, 0))).out
 
 
 @pytest.mark.parametrize(
