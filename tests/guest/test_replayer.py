@@ -15,8 +15,10 @@ from gpureplay_emulator import EmulatedReplayer
 from gpureplay_emulator.harness.nano import NanoReplayer
 from nano.recordings import digits_on
 from support.bench import RW
+from support.drivers import both_families
 from support.guests import booted, outcome
 from support.handmade import handmade, inserted
+from support.kernels import recorded
 from support.networks import random_image, random_weights
 from support.samples import IMAGE, clean_digits, output, sample
 
@@ -64,20 +66,37 @@ def test_every_kind_of_fault_ends_as_in_python(deployment, name):
 
 
 @slow
-@pytest.mark.usefixtures("linux")
-def test_the_real_mnist_in_the_kernel_which_sees_its_jobs_running(real_recording):
+def test_the_real_mnist_recovers_from_one_fault_after_another(deployment, real_recording):
     recording = real_recording("mnist")
     weights, inputs = random_weights(recording), {"image": random_image(recording)}
     expected = outcome(EmulatedReplayer(recording, weights), inputs)[0]
-    with booted(recording, "kernel", weights) as nano:
-        nano.start(inputs)
-        seen_running = 0
-        while not nano.done:
-            seen_running += nano.step(0) is Event.WAITING and nano.gpu.slots[1].active
-        assert seen_running
-        assert (output(nano), nano.attempt) == (expected, 1)
+    with booted(recording, deployment, weights) as nano:
+        assert outcome(nano, inputs) == (expected, 1)
         faults = "core-offline@job=9", "pte-corrupt@job=20,attempt=2", "preempt@job=7,attempt=3"
         assert outcome(nano, inputs, *faults) == (expected, 3)
+
+
+def long_sums(thread, x, out):
+    total = thread.variable(0.0)
+    for step in thread.range(1 << 21):
+        total.value += x[(thread.x + step) & 63]
+    out[thread.x] = total.value
+
+
+@slow
+@both_families
+def test_the_guest_sees_a_long_job_running_and_waits_for_it(deployment, chip):
+    recording = recorded(long_sums, chip)
+    [job] = recording.jobs
+    assert job.duration_ns > 10**8
+    with booted(recording, deployment) as nano:
+        nano.start()
+        seen_running = 0
+        while not nano.done:
+            if nano.step(0) is Event.WAITING and job.start < nano.position < job.end:
+                seen_running += isinstance(recording.actions[nano.position], act.WaitInterrupt)
+        assert seen_running > 2
+        assert (output(nano), nano.attempt) == outcome(EmulatedReplayer(recording), {})
 
 
 @slow

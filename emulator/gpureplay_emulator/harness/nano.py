@@ -33,7 +33,7 @@ class NanoReplayer:
     """Drives the C replayer, which takes every decision. Members mean what they do in `Replayer`.
 
     It has no checkpoints and no redundant runs. With `pin`, it is built for that SHA-256. A guest
-    ends when this is no longer referred to.
+    ends when this is garbage-collected.
     """
 
     passes = 0

@@ -35,7 +35,8 @@ def run_firmware(
                 return host.status
             machine.await_interrupt()
     except UcError as error:
-        raise _crash(machine.cpu, str(error).partition(" (")[0].lower()) from None
+        cause = str(error).partition(" (")[0].lower()
+        raise _crash(machine.cpu, f"{cause}; is --gpu the chip that it was built for?") from None
 
 
 class _Debugger:

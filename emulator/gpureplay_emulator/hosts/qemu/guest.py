@@ -30,7 +30,8 @@ _LINEAR_MAP = 0xFFFF_0000_0000_0000
 """Where Linux sees the start of RAM."""
 _DOORBELL = struct.Struct("<8x3Q")
 _END_OF_COMMAND = re.compile(rb"(.*)\0(\d+)\n", re.S)
-_LINES_QUOTED = 40
+_LINES_QUOTED = 80
+"""Enough to reach the first line of an oops."""
 
 
 class GuestError(GpuReplayError):

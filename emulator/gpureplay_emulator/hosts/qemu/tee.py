@@ -2,10 +2,12 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import elftools
 from filelock import FileLock
 
 from gpureplay.families import Chip
@@ -66,7 +68,10 @@ def build_optee(
     )
     write_sources(texts, folder / "optee/gpunano")
     targets = [path.removeprefix("optee/") for path in _PARTS.values() if "optee" in path]
-    command = [*_make(), f"PYTHON3={sys.executable}", *_OPTEE_SETTINGS, *targets]
+    # Its scripts need pyelftools, which the build's empty environment might not find.
+    libraries = Path(elftools.__file__).parents[1]
+    python = [f"PYTHON3={shlex.quote(sys.executable)}", f"PYTHONPATH={libraries}"]
+    command = [*_make(), *python, *_OPTEE_SETTINGS, *targets]
     linux.run("build OP-TEE", command, folder / "optee", on_line)
 
 
