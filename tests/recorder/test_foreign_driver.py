@@ -1,4 +1,4 @@
-"""Recording by registers and page tables alone. tests/guest has Linux; here our driver stands in."""
+"""Recording by registers and page tables alone, with our own driver standing in for Linux's."""
 
 import numpy as np
 import pytest

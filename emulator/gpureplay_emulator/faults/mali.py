@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from gpureplay.families.mali import page_table
 from gpureplay.families.mali import registers as reg
 from gpureplay.families.mali.codes import AddressMode, JobCommand, Line, Status
 from gpureplay.families.mali.descriptors import ComputeJob, JobHeader, RendererState
