@@ -31,6 +31,7 @@ def deployment(request):
     return request.param
 
 
+@slow
 @pytest.mark.usefixtures("linux")
 def test_digits_in_the_kernel_recovers_and_gives_pythons_bytes(cli):
     np.save("image.npy", IMAGE["image"])
