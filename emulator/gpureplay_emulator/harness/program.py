@@ -140,10 +140,8 @@ def run_program(
     if isinstance(command, str) or not command:
         raise InputError("a command is a list: the program, and then its arguments")
     check_driver(driver)
-    engine, streams = (
-        Engine(None, None, shaders),
-        Streams(stdin=stdin, stdout=stdout, stderr=stderr),
-    )
+    engine = Engine(None, None, shaders)
+    streams = Streams(stdin=stdin, stdout=stdout, stderr=stderr)
     if driver == "linux":
         ram = GuestRam(in_guest.RAM_SIZE)
         rig = Rig(gpu, ram.memory, faults, engine, report)

@@ -136,11 +136,13 @@ class Guest:
             raise GuestError("the guest has ended")
         try:
             yield
-        except BaseException as error:
-            has_ended = isinstance(error, ConnectionError)
-            failure = self.failure("the guest has ended") if has_ended else error
+        except ConnectionError:
+            failure = self.failure("the guest has ended")
             self.machine.close()
-            raise failure from None if has_ended else error.__cause__
+            raise failure from None
+        except BaseException:
+            self.machine.close()
+            raise
 
     def _wait_for_stop(self, deadline: float) -> bool:
         began = time.monotonic()
@@ -211,17 +213,19 @@ class Guest:
                 self.ram.show_pool_to_gpu(shown=self.bus.is_secure)
 
     def _move_bytes(self, request: _Request, channel: Channel, size: int) -> int:
+        """How many bytes the guest has got, or a negative errno."""
         data = self.ram.view(self.ram.shared + PAGE_SIZE, min(size, SHARED_SIZE - PAGE_SIZE))
+        received: bytes | None = b""
         try:
             if request is _Request.WRITE_CHANNEL:
                 channel.write(data)
-                received = b""
-            elif (read := channel.read(len(data))) is None:
-                return -errno.EAGAIN
             else:
-                data[: len(read)] = received = read
+                received = channel.read(len(data))
         except OSError as error:
             return -(error.errno or errno.EIO)
+        if received is None:
+            return -errno.EAGAIN
+        data[: len(received)] = received
         self._quiet_seconds, self.bus.has_written = 0, False
         return len(received)
 
