@@ -1,9 +1,11 @@
 """Saves a file of each format into files/VERSION. Run it once, at each release.
 
-Each recording computes `total += weight * x`, and then `y = total + 1`.
+Each GPU's recording computes `total += weight * x`, and then `y = total + 1`.
 """
 
 import subprocess
+import sys
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,7 +15,11 @@ import gpureplay
 from gpureplay.nano import export_image
 from gpureplay.recording.signing import sign
 from gpureplay_emulator import EmulatedReplayer
-from gpureplay_emulator.harness.record import record_function
+from gpureplay_emulator.harness.record import record_function, record_model
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support.stack_models import make_model, node, save_model
 
 HERE = Path(__file__).parent
 X = np.arange(16, dtype=np.float32)
@@ -59,6 +65,19 @@ def main():
 
         marking = "fault job-hang@job=1; goto job 1; mark second before the job that hangs"
         subprocess.run(["gpureplay", "debug", path, "-c", marking], check=True)
+    save_classifier(folder)
+
+
+def save_classifier(folder):
+    """It names a photo's mean colour, in float16."""
+    nodes = [
+        node("ReduceMean", ["image", "axes"], ["mean"], keepdims=0),
+        node("Cast", ["mean"], ["y"], to=10),
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        model = make_model(nodes, {"image": (1, 3, 8, 8)}, weights={"axes": [2, 3]})
+        path, labels = save_model(model, Path(scratch)), ["red", "green", "blue"]
+        gpureplay.save(record_model(path, picture="unit", labels=labels), folder / "photo.grp")
 
 
 if __name__ == "__main__":

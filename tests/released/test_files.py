@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 import gpureplay
 from gpureplay.recording.signing import sign
@@ -38,6 +39,13 @@ def test_a_recording_replays_and_recovers(path, faults):
     result = replayer.run({"x": X + 5})
     assert (result["y"].tolist(), result.attempts) == ((3 * X + 16).tolist(), 1 + len(faults))
     assert replayer.run({"x": X})["y"].tolist() == (6 * X + 16).tolist()
+
+
+@pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("files/*/photo.grp")))
+def test_a_classifier_still_fits_and_names_a_photo(file, tmp_path):
+    Image.new("RGB", (50, 30), (0, 51, 255)).save(photo := tmp_path / "sky.png")
+    printed = CliRunner().invoke(cli, ["replay", str(file), "-i", str(photo)]).output
+    assert "blue (1), green (0.2), red (0)" in printed
 
 
 def test_a_signature_holds_and_a_private_key_signs(path, tmp_path):

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from gpureplay import RecordingError
 from gpureplay_emulator.stack.models.operators.call import OPERATORS
 from gpureplay_tui import Debugger
 from support.stack_conformance import check_case, node_cases
-from support.stack_models import reference, replay_error
+from support.stack_models import make_model, node, reference, replay_error
 
 STANDARD = sorted(name for name in OPERATORS if "." not in name and "Simplified" not in name)
 UNLIKELY = (
@@ -56,6 +57,23 @@ def test_functions_and_control_flow(name, tmp_path):
     check_case(node_cases()[name], tmp_path)
 
 
+def test_unpooling_counts_its_indices_in_the_shape_that_it_is_given(tmp_path):
+    check_case(node_cases()["maxunpool_export_with_output_shape"], tmp_path)
+
+
+def test_a_constant_sequence_folds_but_is_no_output(tmp_path):
+    nodes = [
+        node("SequenceConstruct", ["a", "b"], ["both"]),
+        node("SequenceInsert", ["both", "a"], ["three"]),
+        node("ConcatFromSequence", ["three"], ["row"], axis=0),
+        node("Add", ["x", "row"], ["y"]),
+    ]
+    weights = {"a": np.float32([1, 2]), "b": np.float32([3])}
+    assert replay_error(make_model(nodes, {"x": (5,)}, weights=weights), tmp_path) == 0
+    with pytest.raises(RecordingError, match="no text or sequence values"):
+        check_case(node_cases()["if_opt"], tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("chip", ["mali-g71-mp8", "v3d-4.2"])
 def test_every_case_passes_or_is_refused_or_is_documented(chip, tmp_path):
@@ -70,7 +88,10 @@ def test_every_case_passes_or_is_refused_or_is_documented(chip, tmp_path):
         except AssertionError:
             wrong.append(name)
     print(chip, len(node_cases()), dict(verdicts), "wrong:", wrong)
-    assert [name for name in wrong if f"`{name}`" not in DOCS.read_text()] == []
+    documented = re.findall(
+        r"`([a-z_0-9]+[\w*]*)`", DOCS.read_text().partition("## Conformance")[2]
+    )
+    assert [name for name in wrong if not any(fnmatchcase(name, p) for p in documented)] == []
     assert verdicts["passed"] >= 1400
 
 

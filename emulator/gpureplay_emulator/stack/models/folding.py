@@ -161,13 +161,23 @@ def _run_reference(node: Node, feeds: Mapping[str, Array]) -> dict[str, Array]:
     outputs = [name for name in proto.output if name]
     given, wanted = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feeds, outputs))
     graph = helper.make_graph([proto], "constant", given, wanted)
+    unpacked = {name: list(a) if _is_sequence(a) else a for name, a in feeds.items()}
     try:
         with warnings.catch_warnings(action="ignore"):
-            results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(feeds))
-        return {name: np.asarray(value) for name, value in zip(outputs, results, strict=True)}
+            results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, unpacked)
+        return dict(zip(outputs, map(_packed, results), strict=True))
     except Exception as error:  # Each operator of the evaluator fails in its own way.
         reason = str(error).strip() or type(error).__name__
         raise ValueError(f"cannot compute its constant result: {reason}") from error
+
+
+def _packed(result: object) -> Array:
+    """A sequence becomes an array of objects, so that nothing takes it for one tensor."""
+    return np.fromiter(result, object) if isinstance(result, list) else np.asarray(result)
+
+
+def _is_sequence(array: Array) -> bool:
+    return array.dtype == object and not isinstance(next(array.flat, None), str | bytes)
 
 
 def _inferred_shapes(

@@ -105,9 +105,8 @@ def _check_output(analysis: Analysis, name: str) -> None:
             if name not in analysis.unknown:
                 raise ValueError("no node computes it")
         elif str(value.dtype) not in ELEMENTS:
-            raise ValueError(
-                f"the GPU has no {'text' if value.dtype == object else value.dtype} values"
-            )
+            kind = "text or sequence" if value.dtype == object else value.dtype
+            raise ValueError(f"the GPU has no {kind} values")
         elif not value.size:
             raise ValueError("it is empty")
 

@@ -219,13 +219,8 @@ def _unpool(call: Call) -> Tensor:
     axes = zip(
         x.shape[2:], _geometry(call, len(x.shape) - 2, call.attribute("kernel_shape")), strict=True
     )
-    shape = *x.shape[:2], *((n - 1) * stride + taps - a - b for n, (taps, stride, _, a, b) in axes)
+    sizes = ((n - 1) * stride + taps - a - b for n, (taps, stride, _, a, b) in axes)
+    shape = call.setting(2) or [*x.shape[:2], *sizes]
     zeros = call.run("Expand", np.zeros(1, x.dtype), [math.prod(shape)])
-    result = call.run("ScatterElements", zeros, indices.reshape(x.size), x.reshape(x.size)).reshape(
-        *shape
-    )
-    if not (wanted := call.setting(2)):
-        return result
-    return call.run(
-        "Pad", result, [0] * len(shape) + [a - b for a, b in zip(wanted, shape, strict=True)]
-    )
+    result = call.run("ScatterElements", zeros, indices.reshape(x.size), x.reshape(x.size))
+    return result.reshape(*shape)
