@@ -83,7 +83,7 @@ def on_runtime(model, inputs, threads):
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     session = onnxruntime.InferenceSession(model, options)
     feed = {each.name: inputs.get(each.name) for each in session.get_inputs()}
-    if "image" in feed:
+    if "image" in feed:  # The values do not matter to the time, so neither does their order.
         feed["image"] = feed["image"].reshape(1, 3, 224, 224)
     if "sr" in feed:
         feed |= {"sr": np.array(16000), "state": np.zeros((2, 1, 128), np.float32)}

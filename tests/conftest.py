@@ -40,6 +40,14 @@ def _shared_shaders():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _host_threads_share_short_rounds():
+    """Or the tests' small programs would never run on two."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gpureplay_emulator.shader.compiler.executor._LEAST_SHARED_WORK", 1 << 10)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_folder():
     """Gives the folder of one of the public Mali recordings, by name."""

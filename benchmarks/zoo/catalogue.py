@@ -85,7 +85,7 @@ _MEDIAPIPE = """face_detection_short_range face_detection_full_range_sparse face
     iris_landmark palm_detection_lite palm_detection_full hand_landmark_lite hand_landmark_full
     hand_recrop pose_detection pose_landmark_full selfie_segmentation
     selfie_segmentation_landscape"""
-_TORCHVISION = """squeezenet1_1 mobilenet_v2 mobilenet_v3_small shufflenet_v2_x0_5
+_TORCHVISION = """squeezenet1_1 mobilenet_v2 shufflenet_v2_x0_5
     mnasnet0_5 efficientnet_b0 regnet_y_400mf densenet121"""
 
 _ROWS = [
@@ -123,6 +123,7 @@ _ROWS = [
     _keras("EfficientNetB0", "float16"),
     *map(_torchvision, _TORCHVISION.split()),
     _torchvision("googlenet", aux_logits=False, init_weights=False),
+    _torchvision("mobilenet_v3_small", 224),
     _torchvision("lraspp_mobilenet_v3_large", weights_backbone=None),
     _torchvision("mc3_18", (1, 3, 4, 32, 32)),
     *map(_timm, ("ghostnet_050", "poolformer_s12", "repvit_m0_9", "hrnet_w18_small")),

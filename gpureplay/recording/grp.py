@@ -210,7 +210,8 @@ def _encode_action(action: act.Action) -> bytes:
 
 
 def _decode_action(record: tuple[bytes]) -> act.Action:
-    code, *operands = _RECORD.unpack(record[0])
+    numbers: tuple[int, ...] = _RECORD.unpack(record[0])
+    code, *operands = numbers
     if code >= len(_KINDS):
         raise RecordingError(f"it holds an unknown kind of action, {code}")
     kind = _KINDS[code]

@@ -29,7 +29,7 @@ def saved(name):
 
 
 def test_a_model_replays_on_a_picture_without_the_stack(cli, expected):
-    assert cli("record", "cnn.onnx", "-o", "cnn.grp").out.startswith("wrote cnn.grp: 6 jobs")
+    assert cli("record", "cnn.onnx", "-o", "cnn.grp").out.startswith("wrote cnn.grp: 5 jobs")
     program = (
         "import atexit, sys\n"
         "atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
@@ -51,7 +51,7 @@ def test_layers_chain_to_the_same_answer(cli, expected):
     done = cli("record", "cnn.onnx", "-o", "cnn.grp", "--per-layer")
     assert done.out.endswith("gpureplay replay cnn-*.grp\n")
     layers = sorted(Path().glob("cnn-*.grp"))
-    assert len(layers) == 6
+    assert len(layers) == 5
     assert cli("replay", *layers, "-i", "image=cat.png", "-o", "out.npz").status == 0
     np.testing.assert_allclose(saved("y"), expected, atol=1e-5)
 
@@ -145,7 +145,7 @@ def test_a_program_is_recorded_or_captured(cli):
 @pytest.mark.usefixtures("expected")
 @pytest.mark.parametrize("words", ["cnn.onnx --output m.grp", "-o m.grp -- cnn.onnx"])
 def test_a_model_is_told_from_a_program(cli, words):
-    assert cli("record", *words.split()).out.startswith("wrote m.grp: 6 jobs")
+    assert cli("record", *words.split()).out.startswith("wrote m.grp: 5 jobs")
 
 
 @pytest.mark.parametrize(

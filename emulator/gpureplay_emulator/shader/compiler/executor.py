@@ -24,6 +24,9 @@ _ROUND = ctypes.CFUNCTYPE(None, ctypes.POINTER(Context), ctypes.c_uint64)
 _ON_MISS = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.py_object)
 _CHUNKS_PER_THREAD = 16
 _FEWEST_SHARED_THREADS = 64
+_LEAST_SHARED_WORK = 2_000_000
+"""In instructions. A shorter round is over before another host thread has woken up and helped."""
+_THREAD_START = 100
 _SETTINGS = slice(Context.settings.offset, Context.settings.offset + Context.settings.size)
 
 
@@ -39,6 +42,8 @@ class CompiledShader:
         self._warps = warps
         self._function = _ROUND(warps.address)
         self.gangs: Code | None = None
+        self._work_per_thread = _LEAST_SHARED_WORK
+        """In its last round."""
 
     def run_round(
         self, launch: Launch, batch: Batch, memory: VirtualMemory, host: HostThreads
@@ -51,12 +56,13 @@ class CompiledShader:
         context.fresh, context.first_group = batch.fresh, batch.first_group
         if self.gangs:
             context.gangs, context.gang_bytes, _ = self.gangs
-        if threads > 1:
+        if threads > 1 and batch.threads * self._work_per_thread >= _LEAST_SHARED_WORK:
             host.call_on_others(threads - 1, partial(self._function, context, False))
         self._function(context, True)
 
         batch.states = context.states
         warp = launch.shader.machine.warp
+        self._work_per_thread = _THREAD_START + warp * context.instructions // batch.threads
         if context.faulting_warp != NO_FAULT:
             program = launch.shader.program
             address, place = struct.unpack_from("=QQ", batch.registers[context.faulting_warp].data)
