@@ -27,6 +27,7 @@ import gpureplay
 from gpureplay_emulator import EmulatedReplayer
 from gpureplay_emulator.harness.record import record_model, record_program
 from gpureplay_emulator.shader.compiler.executor import CompiledShader
+from gpureplay_emulator.shader.engine import Executor
 
 sys.path.append(str(Path(__file__).with_name("zoo")))
 
@@ -35,7 +36,6 @@ from runtimes import unseen
 
 TURNS = 7
 TURN_SECONDS = 0.3
-WARMING_SECONDS = 12
 
 
 def mobilenet_file(folder):
@@ -117,9 +117,8 @@ def compiled_share(replay):
 def measure(replayer, model):
     random, recording, gpu = np.random.default_rng(1), replayer.recording, replayer.gpu
     inputs = {b.name: unseen(b, random) for b in recording.buffers if b.role == "input"}
-    replay, warm = partial(replayer.run, inputs), time.monotonic() + WARMING_SECONDS
-    while time.monotonic() < warm:  # A shader is optimised only once it has run long enough.
-        replay()
+    gpu.engine.executor = Executor.COMPILER  # By default, shaders get that far only over a minute.
+    (replay := partial(replayer.run, inputs))()
     ours, theirs = in_turns(replay, on_runtime(model, inputs, gpu.engine.threads))
     began = gpu.cycles
     replay()
