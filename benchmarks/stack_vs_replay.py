@@ -6,7 +6,6 @@ The networks are small-cnn, transformer, squeezenet and resnet50, which are the 
 shufflenet. docs/recording.md explains each row.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from common import seconds
 
 import gpureplay
 from gpureplay.families.family import Permission
@@ -28,6 +28,7 @@ from gpureplay_emulator.stack.models.loading import load_graph
 from gpureplay_emulator.stack.models.session import Schedule, Session
 
 REPEATS = 3
+TURNS = 41
 DEFAULT_NETWORKS = ["small-cnn", "transformer", "squeezenet", "resnet50"]
 ORDER = ["jobs", "ready", "first result", "inference", "cycles", "register accesses"]
 
@@ -91,18 +92,20 @@ def first_result(prepare, *paths):
     return np.median(runs, axis=0)
 
 
-def inference(run, devices):
-    """After one to warm up: seconds, cycles and register accesses, and the accesses before."""
-    run()
-    first = sum(device.accesses for device in devices)
-    cycles, seconds = sum(device.cycles for device in devices), []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
+def inference(*ways):
+    """For each run and its devices: seconds, cycles and register accesses, and the accesses before.
+
+    They take turns, since a shared machine's speed drifts.
+    """
+    counts = []
+    for run, devices in ways:
         run()
-        seconds.append(time.perf_counter() - began)
-    cycles = (sum(device.cycles for device in devices) - cycles) // REPEATS
-    accesses = (sum(device.accesses for device in devices) - first) // REPEATS
-    return statistics.median(seconds), cycles, accesses, first - accesses
+        cycles, first = np.sum([(device.cycles, device.accesses) for device in devices], axis=0)
+        run()
+        later = np.sum([(device.cycles, device.accesses) for device in devices], axis=0)
+        counts.append((later[0] - cycles, later[1] - first, 2 * first - later[1]))
+    times = np.median([[seconds(run) for run, _ in ways] for _ in range(TURNS)], axis=0)
+    return [(taken, *counted) for taken, counted in zip(times, counts, strict=True)]
 
 
 def on_stack(path, inputs, family=None):
@@ -111,7 +114,7 @@ def on_stack(path, inputs, family=None):
     session = Session(
         Context(Tap(device, family) if family else device), Schedule(load_graph(path))
     )
-    return inference(lambda: session.run(inputs), [device])
+    return lambda: session.run(inputs), [device]
 
 
 def by_replay(recordings, inputs):
@@ -123,7 +126,7 @@ def by_replay(recordings, inputs):
         for replayer in replayers:
             arrays |= replayer.run({b.name: arrays[b.name] for b in inputs_of(replayer.recording)})
 
-    return inference(run, devices)
+    return run, devices
 
 
 def inputs_of(recording):
@@ -162,13 +165,13 @@ def measure(name, folder):
         "replay": by_replay([recording], inputs),
         "replay per layer": by_replay(record_layers(model), inputs),
     }
-    for way, (seconds, cycles, accesses, before) in runs.items():
-        rows[f"inference, {way}"] = f"{seconds * 1e3:,.0f} ms"
+    *results, tapped = inference(*runs.values(), on_stack(model, inputs, recording.chip.family))
+    for way, (taken, cycles, accesses, before) in zip(runs, results, strict=True):
+        rows[f"inference, {way}"] = f"{taken * 1e3:,.1f} ms"
         rows[f"cycles, {way}"] = f"{cycles:,}"
         rows[f"register accesses, {way}"] = f"{before:,} + {accesses:,}"
     rows = dict(sorted(rows.items(), key=lambda row: ORDER.index(row[0].partition(",")[0])))
-    synchronous = on_stack(model, inputs, recording.chip.family)[1]
-    rows["cost of synchronous submission"] = f"{synchronous / runs['stack'][1] - 1:.2%}"
+    rows["cost of synchronous submission"] = f"{tapped[1] / results[0][1] - 1:.2%}"
     rows["ONNX file"] = format_size(model.stat().st_size)
     rows["recording"] = format_size(grp.stat().st_size)
     return rows | make_up(recording)

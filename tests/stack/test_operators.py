@@ -167,6 +167,17 @@ def test_a_convolution_takes_on_the_nodes_whose_operands_it_can_step_through(che
     assert len(check(nodes, {"x": (1, 5, 6, 6), "w": (5, 1, 3, 3), "other": shape}).nodes) == jobs
 
 
+def test_a_sum_and_a_clip_follow_a_node_but_lead_none(check):
+    nodes = [
+        node("Clip", ["x", "low", "high"], ["clipped"]),
+        node("Exp", ["clipped"], ["grown"]),
+        node("Sum", ["x", "grown"], ["both"]),
+        node("Clip", ["both", "low", "high"], ["y"]),
+    ]
+    graph = check(nodes, {"x": (64,)}, weights={"low": np.float32(-0.5), "high": np.float32(1)})
+    assert [each.operator for each in graph.nodes] == ["Clip", "Exp"]
+
+
 def test_a_product_is_rounded_before_the_node_that_is_fused_with_it(check):
     nodes = [
         node("Mul", ["x", "x"], ["square"]),

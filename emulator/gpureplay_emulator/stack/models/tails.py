@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from gpureplay_emulator.stack.models.graph import Graph, Node, Tail
-from gpureplay_emulator.stack.models.operators.elementwise import can_be_in_a_tail
+from gpureplay_emulator.stack.models.operators.elementwise import FORMULAS, can_be_in_a_tail
 from gpureplay_emulator.stack.tensor import Shape
 
 _MOST_NODES = 10
+_PRODUCTS = ("Conv", "Gemm", "MatMul")
 
 
 def gather_tails(graph: Graph) -> Graph:
@@ -27,7 +28,7 @@ def gather_tails(graph: Graph) -> Graph:
             group = _only_group(users[node.outputs[0]], groups)
             groups[node] = group if group and len(group) < _MOST_NODES else []
             groups[node].insert(0, node)
-        elif node.operator in ("Conv", "Gemm", "MatMul") and _is_float32(graph, node):
+        elif node.operator in _PRODUCTS and _is_float32(graph, node):
             products.append(node)
         for name in node.inputs:
             users[name].add(node)
@@ -39,7 +40,7 @@ def gather_tails(graph: Graph) -> Graph:
     nodes = []
     for node in graph.nodes:
         if (group := groups.get(node, [node]))[-1] is node:
-            while len(group) > 1 and group[0].operator == "Clip":  # It cannot lead.
+            while len(group) > 1 and group[0].operator not in (*FORMULAS, *_PRODUCTS):
                 nodes.append(group[0])
                 group = group[1:]
             nodes.append(_as_one(group))

@@ -85,10 +85,16 @@ def _same_type(formula: Formula, defaults: Mapping[str, Hashable], call: Call) -
     return call.apply(finish.chain, first, *finish.operands)
 
 
+_ONLY_IN_A_TAIL: dict[tuple[str, int], Formula] = {
+    ("Clip", 3): formulas.clip,
+    ("Sum", 2): operator.add,
+}
+"""By their names, and how many inputs they are given."""
+
+
 def can_be_in_a_tail(node: Node) -> bool:
-    return node.operator in FORMULAS or (
-        node.operator == "Clip" and sum(map(bool, node.inputs)) == 3
-    )
+    given = sum(map(bool, node.inputs))
+    return node.operator in FORMULAS or (node.operator, given) in _ONLY_IN_A_TAIL
 
 
 @cache
@@ -113,7 +119,10 @@ class _Steps:
 def finish_of(gpu: Launcher, tail: Tail, values: Mapping[str, Value]) -> Finish:
     names, steps = [tail.source, *tail.operands], []
     for node in tail.nodes:
-        formula, defaults = FORMULAS.get(node.operator, (formulas.clip, {}))
+        formula, defaults = FORMULAS.get(node.operator) or (
+            _ONLY_IN_A_TAIL[node.operator, len(node.inputs)],
+            {},
+        )
         formula = _rounded(formula) if node.operator in ("Mul", "Div") else formula
         steps.append((formula, tuple(map(names.index, node.inputs)), _settings(node, defaults)))
         names.append(node.outputs[0])
