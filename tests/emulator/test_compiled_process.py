@@ -129,3 +129,20 @@ def test_a_dropped_gpu_leaves_neither_memory_nor_threads(name):
             helper.join(timeout=60)
         assert ram() is None
         assert [helper.is_alive() for helper in helpers] == [False]
+
+
+def test_a_host_thread_that_turns_up_after_its_gpu_is_gone_finds_its_code(tmp_path):
+    script = f"""{PRELUDE}
+import gc
+from gpureplay_emulator.shader.host_threads import HostThreads
+from support.samples import sample
+from gpureplay_emulator import EmulatedReplayer
+late = []
+HostThreads.call_on_others = lambda self, count, function: late.append(function)
+EmulatedReplayer(sample("digits-v3d"), threads=2).run()
+gc.collect()
+assert late
+for function in late:
+    function()
+"""
+    subprocess.run([sys.executable, "-c", script], env=environment(tmp_path), check=True)

@@ -57,7 +57,7 @@ class CompiledShader:
         if self.gangs:
             context.gangs, context.gang_bytes, _ = self.gangs
         if threads > 1 and batch.threads * self._work_per_thread >= _LEAST_SHARED_WORK:
-            host.call_on_others(threads - 1, partial(self._function, context, False))
+            host.call_on_others(threads - 1, partial(self._help, context))
         self._function(context, True)
 
         batch.states = context.states
@@ -77,6 +77,10 @@ class CompiledShader:
             stored=warp * 4 * context.words_stored,
             longest=context.longest,
         )
+
+    def _help(self, context: Context) -> None:
+        """A method, so that the code stays mapped for a host thread that turns up late."""
+        self._function(context, False)
 
 
 def _walk(address: int, write: int, memory: VirtualMemory) -> int:
