@@ -65,6 +65,8 @@ def main():
 
         marking = "fault job-hang@job=1; goto job 1; mark second before the job that hangs"
         subprocess.run(["gpureplay", "debug", path, "-c", marking], check=True)
+    for lock in folder.glob(".*.lock"):
+        lock.unlink()
     save_classifier(folder)
 
 
