@@ -117,8 +117,7 @@ class PhysicalMemory:
         self._free_from = int(frames.min(initial=self._free_from))
 
     def read(self, address: int, size: int) -> bytes:
-        offset = self.offset(address, size)
-        return self.data[offset : offset + size].tobytes()
+        return self.view(address, size).tobytes()
 
     def view(self, address: int, size: int) -> memoryview:
         offset = self.offset(address, size)

@@ -62,7 +62,7 @@ def test_the_cache_spares_a_second_compilation_and_mends_itself(tmp_path):
     assert squares(tmp_path) == [*COMPILING, "[ 9 25]"]
     assert squares(tmp_path) == ["[ 9 25]"]
     files = list(tmp_path.glob("*/*"))
-    assert {path.suffix for path in files} == {".ir", ".o"}
+    assert (len(files), {path.suffix for path in files}) == (8, {".ir", ".o"})
     for path in files:
         data = bytearray(path.read_bytes())
         data[len(data) // 2] ^= 1
@@ -91,7 +91,8 @@ def test_ctrl_c_stops_an_endless_compiled_shader(tmp_path):
         text=True,
     ) as process:
         try:
-            assert [process.stdout.readline() for _ in range(3)][-1] == "running\n"
+            lines = [process.stdout.readline() for _ in range(3)]
+            assert lines == ["compiling\n", "compiling\n", "running\n"]
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
         finally:

@@ -83,7 +83,7 @@ class MaliGpu(EmulatedGpu):
     def raised_lines(self) -> int:
         raised = 0
         for line, block in self.lines.items():
-            if block.events and block.raised:
+            if block.raised:
                 raised |= 1 << line
         return raised
 
@@ -126,8 +126,7 @@ class MaliGpu(EmulatedGpu):
     def _acknowledge_jobs(self) -> None:
         self._slot_state = 0
         for number, slot in enumerate(self.slots):
-            if slot.queued:
-                slot.start_queued()
+            slot.start_queued()
             self._slot_state |= slot.active << number | slot.queued << 16 + number
 
     def _reset(self) -> None:

@@ -98,8 +98,7 @@ class JobSlot:
     def write(self, name: str, value: int) -> None:
         if name != "COMMAND":
             self._registers[name] = value
-            if self.queued:
-                self.start_queued()
+            self.start_queued()
         elif self.active and value == JobCommand.HARD_STOP:
             self._end_chain(Status.TERMINATED)
         elif self.active and value == JobCommand.SOFT_STOP:
